@@ -48,6 +48,12 @@ def facts_of_class(path: str, kind: griffe.Class) -> Iterator[str]:
             yield from facts_of(f"{path}.{name}", member)
 
 
+def alternatives(union: object) -> list[object]:
+    if isinstance(union, griffe.ExprBinOp) and union.operator == "|":
+        return alternatives(union.left) + alternatives(union.right)
+    return [union]
+
+
 def facts_of(path: str, item: griffe.Object | griffe.Alias) -> Iterator[str]:
     item = item.final_target if isinstance(item, griffe.Alias) else item
     if isinstance(item, griffe.Class):
@@ -57,7 +63,7 @@ def facts_of(path: str, item: griffe.Object | griffe.Alias) -> Iterator[str]:
             yield from facts_of_function(path, overload)
     elif isinstance(item, griffe.Attribute) and str(item.annotation) in ("TypeAlias", "None"):
         # A union may get more members.
-        yield from (f"{path} may be {part}" for part in str(item.value).split(" | "))
+        yield from (f"{path} may be {part}" for part in alternatives(item.value))
     elif isinstance(item, griffe.Attribute):
         yield f"{path}: {item.annotation}"
         if item.setter:
