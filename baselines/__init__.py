@@ -7,7 +7,7 @@ a fact away, and one that cannot only adds facts. C is compared by abidiff inste
 from collections.abc import Callable
 from pathlib import Path
 
-from . import command, python, rust, typescript
+from . import command, command_runs, python, rust, typescript
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent
@@ -17,7 +17,7 @@ INTERFACES: dict[str, Callable[[], set[str]]] = {
     "rust": lambda: rust.facts_of_crates(ROOT, ["ixy", "ixy-metrics"]),
     "python": lambda: python.facts(ROOT / "bindings/python", "ixy"),
     "typescript": lambda: typescript.facts(ROOT / "bindings/node/dist/index.d.ts"),
-    "command": lambda: command.facts(command.runner(ROOT / "target/release/ixy")),
+    "command": lambda: command.facts(command_runs.runner(ROOT / "target/release/ixy")),
 }
 
 

@@ -1,12 +1,10 @@
 """The facts of the `ixy` command and of port addresses, from what the command says of them."""
 
 import re
-import subprocess
-from collections.abc import Callable, Iterator
-from pathlib import Path
+from collections.abc import Iterator
 
-#: Takes the command's arguments, and gives all that it printed.
-Runner = Callable[[list[str]], str]
+from . import command_runs
+from .command_runs import Runner
 
 #: One address of each kind. None names a device, and its unknown option is refused first.
 ADDRESSES = {
@@ -19,14 +17,6 @@ ADDRESSES = {
 }
 #: An argument or a flag, and what is said of it up to the next one.
 ENTRY = re.compile(r"^ {2,6}([-<\[]\S*(?: \S+)*)(.*(?:\n {7,}.*)*)", re.M)
-
-
-def runner(program: Path) -> Runner:
-    def run(arguments: list[str]) -> str:
-        done = subprocess.run([program, *arguments], capture_output=True, text=True, timeout=120)
-        return done.stdout + done.stderr
-
-    return run
 
 
 def unnamed(text: str) -> str:
@@ -62,4 +52,4 @@ def facts(run: Runner) -> set[str]:
         refusal = run(["fwd", f"{address}no_such_option=1", "sim:"])
         for options in re.findall(r"this port takes: (.*)", refusal):
             found |= {f"address {kind} takes {option}" for option in options.split(", ")}
-    return found
+    return found | set(command_runs.facts(run))

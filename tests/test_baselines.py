@@ -8,15 +8,25 @@ import subprocess
 import pytest
 
 import baselines
-from baselines import ROOT, c_abi, command, python, rust, typescript
+from baselines import ROOT, c_abi, command, command_runs, python, rust, typescript
 
 BREAKS, HARMLESS = True, False
 HEADER = (ROOT / "include/ixy.h").read_text()
 
 needs_abidiff = pytest.mark.skipif(not shutil.which("abidiff"), reason="needs abigail-tools")
+needs_namespaces = pytest.mark.skipif(
+    subprocess.run([*command_runs.UNSHARE, "true"], capture_output=True).returncode != 0,
+    reason="this machine allows no user namespaces",
+)
 
 
-@pytest.mark.parametrize("interface", baselines.INTERFACES)
+@pytest.mark.parametrize(
+    "interface",
+    [
+        pytest.param(name, marks=[needs_namespaces] * (name == "command"))
+        for name in baselines.INTERFACES
+    ],
+)
 def test_interface_keeps_its_promises(interface):
     promised = baselines.promised(interface)
     broken = sorted(promised - baselines.INTERFACES[interface]())
@@ -114,6 +124,8 @@ PYTHON_CHANGES = [
     (PYTHON_CLASS, "def f", "@property\n  def f", BREAKS),
     ("class X:\n  @overload\n  def f(self, a: int) -> int: ...", "a: int", "a: str", BREAKS),
     ("class _X_:\n  a: int\ndef X() -> _X_: ...", "a: int", "b: int", BREAKS),
+    ("X = str | list[int | None]", " | None]", "]", BREAKS),
+    ("X = str | list[int | None]", "str", "bytes | str", HARMLESS),
     (PYTHON_FUNCTION, ")", ", c: int = 0)", HARMLESS),
     (PYTHON_CLASS, "a: int", "a: int\n  b: int", HARMLESS),
     ("class X:\n  _a: int", "_a", "_b", HARMLESS),
@@ -148,7 +160,7 @@ def facts_of_rust(source, folder):
 
 def facts_of_python(source, folder):
     # As in ixy, the package passes on what the stubs of a native module declare.
-    names = re.findall(r"^(?:class|def) (X\d+)", source, re.M)
+    names = re.findall(r"^(?:class |def )?(X\d+)", source, re.M)
     (folder / "sample").mkdir()
     (folder / "sample/_native.pyi").write_text(f"from typing import overload\n{source}")
     package = f"from ._native import {', '.join(names)}\n__all__ = {names}"
@@ -184,7 +196,7 @@ def test_changes_to_declarations_are_judged(facts, changes, tmp_path_factory):
 
 @functools.cache
 def said_by_ixy(*arguments):
-    return command.runner(ROOT / "target/release/ixy")(list(arguments))
+    return command_runs.runner(ROOT / "target/release/ixy")(list(arguments))
 
 
 @pytest.mark.parametrize(
@@ -198,6 +210,18 @@ def said_by_ixy(*arguments):
         ("<A> <B>", "<A> <B> <C>", BREAKS),
         ("<A> <B>", "--cores <LIST> <A> <B>", BREAKS),
         ("rx_ring, ", "", BREAKS),
+        ('"rx_missed":', '"rx_lost":', BREAKS),
+        ('"rx_bits_per_second":', '"rx_bps":', BREAKS),
+        ('"p99.9":', '"p999":', BREAKS),
+        ('"written":1', '"written":"1"', BREAKS),
+        ('"type":"total"', '"type":"sum"', BREAKS),
+        pytest.param('"numa_node":', '"node":', BREAKS, marks=needs_namespaces),
+        ("ixy_link_up", "ixy_up", BREAKS),
+        ("ixy_pool_buffers gauge", "ixy_pool_buffers counter", BREAKS),
+        (',id="', ',number="', BREAKS),
+        ("exit status 2", "exit status 1", BREAKS),
+        ('"written":1', '"novelty":0,"written":2', HARMLESS),
+        ("# TYPE ixy_link_up", "# TYPE ixy_novelty gauge\n# TYPE ixy_link_up", HARMLESS),
         ("Options:\n", "Options:\n      --novelty <N>  More [default: 1]\n", HARMLESS),
         ("<A>", "<FIRST>", HARMLESS),
         ("Forward packets", "Pass packets on", HARMLESS),
