@@ -75,7 +75,8 @@ def tarball(tmp_path_factory):
 def test_tarball_has_the_addon_and_the_licences_but_no_sources(tarball):
     with tarfile.open(tarball) as archive:
         names = {Path(name).name for name in archive.getnames()}
-    assert {"index.js", "esm.mjs", "LICENSE-MIT", "LICENSE-APACHE", "node.md"} <= names
+    assert {"index.js", "esm.mjs", "node.md"} <= names
+    assert {"LICENSE-MIT", "LICENSE-APACHE", "LICENSE-THIRD-PARTY"} <= names
     assert len([name for name in names if name.endswith(".node")]) == 1
     assert not [name for name in names if name.endswith((".rs", ".toml", ".test.mjs"))]
 

@@ -82,7 +82,8 @@ def test_wheel_is_abi3_typed_and_needs_only_an_old_glibc(built, tmp_path):
     with zipfile.ZipFile(wheel) as archive:
         names = archive.namelist()
         [library] = (archive.extract(name, tmp_path) for name in names if name.endswith(".so"))
-    assert {"py.typed", "_ixy.pyi", "LICENSE-MIT"} <= {Path(name).name for name in names}
+    wanted = {"py.typed", "_ixy.pyi", "LICENSE-MIT", "LICENSE-THIRD-PARTY"}
+    assert wanted <= {Path(name).name for name in names}
     # A function that glibc 2.17 lacks links without a version, which the wheel's audit lets pass.
     unversioned = re.findall(r" U ([^@\s]+)$", run("nm", "--dynamic", library), re.MULTILINE)
     assert unversioned and [name for name in unversioned if not re.match("_?Py", name)] == []

@@ -1,6 +1,6 @@
 # Sanitizers, aarch64 and licences. Each target installs what it needs; docs/safety.md has more.
 
-.PHONY: asan tsan aarch64 licences
+.PHONY: asan tsan aarch64 licences notices
 
 test-packages: licences
 
@@ -44,6 +44,10 @@ aarch64: $(CONDA_RUST)/bin/cargo
 
 licences: $(CARGO_DENY)/bin/cargo-deny .venv/tools
 	PATH="$(abspath $(CARGO_DENY))/bin:$$PATH" $(VENV)/pytest tests/safety/licences.py
+
+# After a change to the crates that ixy depends on.
+notices:
+	$(PYTHON) tests/safety/notices.py
 
 # The oldest Rust that ixy supports.
 $(CONDA_RUST)/bin/cargo:

@@ -8,6 +8,7 @@ import re
 import subprocess
 from pathlib import Path
 
+import notices
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -36,6 +37,10 @@ def installed_by_pip(manifest):
 def test_every_crate_has_an_allowed_licence():
     result = cargo_deny(ROOT)
     assert result.returncode == 0, result.stderr
+
+
+def test_notices_are_those_of_the_linked_crates():
+    assert notices.FILE.read_text(encoding="utf-8") == notices.text(), "run `make notices`"
 
 
 def test_npm_package_brings_no_other():
