@@ -177,9 +177,6 @@ fn take_by_eights(
         let wrong_status = _mm256_xor_si256(_mm256_and_si256(status, checked), good);
         let clamped = _mm256_min_epu32(_mm256_max_epu32(len, shortest), longest);
         let wrong = _mm256_or_si256(wrong_status, _mm256_xor_si256(len, clamped));
-        if _mm256_testz_si256(wrong, wrong) == 0 {
-            break;
-        }
 
         *offsets = *buffers;
         // Descriptors 0 2 4 6 take the low 16 bits of each lane, and 1 3 5 7 the high.
@@ -193,12 +190,29 @@ fn take_by_eights(
                 _mm256_unpackhi_epi64(_mm256_unpacklo_epi32(a, b), _mm256_unpacklo_epi32(c, d));
             hashes[count..][..8].copy_from_slice(&lanes(in_order(hash)));
         }
+        if _mm256_testz_si256(wrong, wrong) == 0 {
+            let is_right = _mm256_cmpeq_epi32(in_order(wrong), _mm256_setzero_si256());
+            let leading = _mm256_movemask_ps(_mm256_castsi256_ps(is_right)).trailing_ones();
+            let places = _mm256_setr_epi32(0, 2, 4, 6, 1, 3, 5, 7);
+            let is_taken = _mm256_cmpgt_epi32(_mm256_set1_epi32(leading as i32), places);
+            bytes = _mm256_add_epi32(bytes, _mm256_and_si256(len, is_taken));
+            count += leading as usize;
+            break;
+        }
         bytes = _mm256_add_epi32(bytes, len);
         count += 8;
     }
     // The packets' bytes are valid only from the done bits on.
     dma_read_barrier();
-    (count, lanes(bytes).iter().sum::<u32>() as usize)
+    (count, sum(bytes) as usize)
+}
+
+#[inline]
+#[target_feature(enable = "avx2")]
+fn sum(lanes: __m256i) -> u32 {
+    let four = _mm_add_epi32(_mm256_castsi256_si128(lanes), _mm256_extracti128_si256::<1>(lanes));
+    let two = _mm_cvtsi128_si64(_mm_add_epi32(four, _mm_unpackhi_epi64(four, four)));
+    (two as u32).wrapping_add((two >> 32) as u32)
 }
 
 #[inline]

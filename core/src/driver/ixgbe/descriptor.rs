@@ -84,8 +84,8 @@ pub(super) trait Loops: Copy {
     fn apart<T>(self, work: impl FnOnce() -> T) -> T;
 
     /// Moves the leading frames that are done, whole, undamaged and from `MIN_FRAME` to `longest`
-    /// bytes into `batch`. Says how many it moved, and their bytes. The vector form leaves
-    /// those that do not fill a vector.
+    /// bytes into `batch`. Says how many it moved, and their bytes. The vector form
+    /// leaves the last few descriptors if they do not fill a vector, and may scribble on vacancies.
     fn take(
         self,
         descriptors: &[Descriptor],

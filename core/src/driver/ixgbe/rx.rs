@@ -127,8 +127,8 @@ impl RxRing {
         taken
     }
 
-    /// For when a run ended before the frames did: they do not fill a vector, or it met the ring's
-    /// end or an unusual frame.
+    /// For when a run ended before the frames did: its room does not fill a vector, or it met the
+    /// ring's end or an unusual frame.
     #[inline(always)]
     fn take_rest(
         &mut self,

@@ -175,7 +175,7 @@ mod twins {
         descriptors.iter().map(|descriptor| [descriptor.first(), descriptor.status()]).collect()
     }
 
-    type Taken = ((usize, usize), Vec<u32>, Vec<u16>, Vec<u32>);
+    type Taken = (usize, Vec<u32>, Vec<u16>, Vec<u32>);
 
     fn take(loops: impl Loops, ring: &[([u64; 2], u32)], max: usize, hashed: bool) -> Taken {
         let descriptors: Vec<_> = ring.iter().map(|_| Descriptor::default()).collect();
@@ -188,7 +188,8 @@ mod twins {
             lengths: &mut lengths,
             hashes: hashed.then_some(&mut hashes),
         };
-        (loops.take(&descriptors[..max.min(len)], &buffers, 1522, batch), offsets, lengths, hashes)
+        let (count, bytes) = loops.take(&descriptors[..max.min(len)], &buffers, 1522, batch);
+        (bytes, offsets[..count].to_vec(), lengths[..count].to_vec(), hashes[..count].to_vec())
     }
 
     fn arm(loops: impl Loops, buffers: &[u32; BLOCK], at: &DeviceAddresses) -> Vec<[u64; 2]> {
@@ -230,7 +231,7 @@ mod twins {
             packets: Vec<(u32, u16)>,
             at in addresses(),
         )| {
-            let eights = take(Scalar, &ring, usize::MAX, hashed).0.0 / 8 * 8;
+            let eights = ring.len() / 8 * 8;
             let vector = take(avx2, &ring, usize::MAX, hashed);
             prop_assert_eq!(vector, take(Scalar, &ring, eights, hashed));
             prop_assert_eq!(arm(avx2, &buffers, &at), arm(Scalar, &buffers, &at));

@@ -77,6 +77,18 @@ impl TxRing {
                 move || self.send_by_blocks(loops, packets, cache),
             );
         }
+        // Apart, the other cases take no registers from the commonest.
+        if packets.len() < 4 || matches!(self.addresses, DeviceAddresses::Paged(_)) {
+            return loops.apart(
+                #[inline(always)]
+                move || self.send_in_block(loops, packets),
+            );
+        }
+        self.send_in_block(loops, packets)
+    }
+
+    #[inline(always)]
+    fn send_in_block(&mut self, loops: impl Loops, packets: Outgoing<'_>) -> usize {
         self.write(loops, packets.arrays(0, packets.len()));
         self.announce();
         packets.len()

@@ -8,6 +8,7 @@ mod transfer;
 
 use std::ptr::NonNull;
 use std::sync::Arc;
+use std::time::Duration;
 use std::{fmt, slice};
 
 pub(crate) use incoming::Vacancies;
@@ -122,6 +123,14 @@ impl Batch {
         self.ledger.as_ref().is_some_and(|ledger| ledger.can_wait)
     }
 
+    /// How long a forwarder waits for room to send these packets. Unless their source can wait too,
+    /// that would only add latency.
+    #[inline]
+    #[doc(hidden)]
+    pub fn forward_timeout(&self) -> Duration {
+        if self.can_wait() { Duration::MAX } else { Duration::ZERO }
+    }
+
     /// The packet at `index`, even a dropped one. Fails past the end, and for one that moved away.
     #[inline]
     pub fn packet(&mut self, index: usize) -> Result<Packet<'_>> {
@@ -156,7 +165,8 @@ impl Batch {
         };
         // The compiler's own unrolling takes longer to set up than a small batch takes in all.
         let (eights, rest) = self.offsets().as_chunks::<8>();
-        eights.iter().for_each(|eight| eight.iter().for_each(add));
+        // Copied first, so that no offset is loaded behind a store whose address is not yet known.
+        eights.iter().for_each(|&eight| eight.iter().for_each(add));
         (0..7).map_while(|index| rest.get(index)).for_each(add);
     }
 
@@ -167,6 +177,15 @@ impl Batch {
                 *byte = byte.wrapping_add(amount);
             }
         }
+    }
+
+    /// The first `MIN_FRAME` bytes of each packet, if all are that long and none is dropped.
+    #[inline(always)]
+    pub(crate) fn heads(&mut self) -> Option<impl Iterator<Item = &mut [u8; MIN_FRAME]>> {
+        let base = self.base;
+        // SAFETY: each packet owns its buffer and has that many bytes, or it were rough.
+        let head = move |&offset: &u32| unsafe { base.add(offset as usize).cast().as_mut() };
+        (!self.rough).then(|| self.offsets().iter().map(head))
     }
 
     /// Where each packet starts in [`Pool::memory`].
