@@ -159,10 +159,13 @@ impl Device {
             let (address, wanted) = (ring.address(ring.head), ring.burst(limit - done));
             let descriptors =
                 self.memory.descriptors(address, &mut self.copies[..wanted], Access::Write)?;
-            let fresh =
-                descriptors.iter().take_while(|[_, header]| !self.strict || is_fresh(*header));
+            let stale = if self.strict { u64::from(RXD_DD) } else { 0 };
+            let fresh = descriptors.iter().take_while(move |[_, header]| header & stale == 0);
             let buffers = fresh.map(|&[address, _]| address);
-            let filled = self.memory.fill_each(buffers, len, reach, |buffer| writer.write(buffer));
+            let filled = match writer.flows() {
+                1 => self.memory.fill_each(buffers, len, reach, |to| writer.write_only_flow(to)),
+                _ => self.memory.fill_each(buffers, len, reach, |to| writer.write(to)),
+            };
             if filled == 0 {
                 break;
             }

@@ -49,12 +49,12 @@ impl Descriptor {
         self.command & (TXD_DEXT | TXD_DTYP) == TXD_DEXT | TXD_DTYP_CTXT
     }
 
-    /// Whether this is a whole frame that leaves as it lies in memory.
-    #[inline]
-    fn is_plain(self) -> bool {
+    /// Whether this is a whole frame that leaves as it lies in memory, with the `demanded` bits.
+    #[inline(always)]
+    fn is_plain(self, demanded: u32) -> bool {
         const PLAIN: u32 = TXD_DEXT | TXD_DTYP_DATA | TXD_IFCS | TXD_EOP;
         // Bit 7, "check context", matters only with offloads.
-        self.command & !(TXD_RS | 0xFFFF) == PLAIN
+        self.command & (!(TXD_RS | 0xFFFF) | demanded) == PLAIN | demanded
             && (self.status & !0x80) as usize == self.len() << TXD_PAYLEN_SHIFT
             && (MIN_FRAME..=LONGEST).contains(&self.len())
     }
@@ -160,7 +160,7 @@ impl Device {
                 .iter()
                 .copied()
                 .map(Descriptor::new)
-                .take_while(|d| d.is_plain() && d.command & demanded == demanded);
+                .take_while(move |d| d.is_plain(demanded));
             let buffers = plain.map(|descriptor| (descriptor.address, descriptor.len()));
             let outlet = &mut self.outlet;
             let taken = self.memory.read_each(buffers, |frame| outlet.put(frame))?;

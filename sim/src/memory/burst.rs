@@ -43,22 +43,30 @@ impl Memory {
     #[inline(never)]
     fn find_all(&mut self, buffers: impl Iterator<Item = (u64, usize)>, access: Access) -> usize {
         let (mut count, mut last) = (0, Window::NONE);
-        for (address, len) in buffers.take(BURST) {
-            let place = last.find(address).or_else(|| {
-                let place = self.find(address, access);
-                last = self.recent[slot_of(address)];
-                place
-            });
-            let Some((host, _)) = place.filter(|&(_, room)| len <= room) else {
-                break;
-            };
-            self.found[count] = (host, len);
-            if count < AHEAD {
-                prefetch(host, Access::Write);
+        for (address, len) in buffers {
+            if !last.holds(address, len) {
+                last = self.window_at(address, access);
+                if !last.holds(address, len) {
+                    break;
+                }
             }
+            let Some(found) = self.found.get_mut(count) else { break };
+            *found = (last.host.wrapping_add((address - last.address) as usize), len);
             count += 1;
         }
+        self.found[..count.min(AHEAD)].iter().for_each(|&(host, _)| prefetch(host, Access::Write));
         count
+    }
+
+    /// A window that has `address`, or an empty one.
+    #[inline]
+    fn window_at(&mut self, address: u64, access: Access) -> Window {
+        let recent = self.recent[slot_of(address)];
+        if recent.holds(address, 1) {
+            return recent;
+        }
+        let from_here = |(host, len): (*mut u8, usize)| Window { address, len: len as u64, host };
+        self.find(address, access).map_or(Window::NONE, from_here)
     }
 
     /// Shows buffers to `read` where they lie, until that declines one or one is not contiguous.
@@ -89,7 +97,8 @@ impl Memory {
         room: usize,
         mut fill: impl FnMut(&mut [u8]),
     ) -> usize {
-        let buffers = addresses.map(|address| (address, room.max(len)));
+        let room = room.max(len);
+        let buffers = addresses.map(move |address| (address, room));
         let count = self.find_all(buffers, Access::Write);
         for (host, _) in fetching_ahead(&self.found[..count]) {
             // SAFETY: as in `read_each`; a buffer in a ring belongs to the NIC.

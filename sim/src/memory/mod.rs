@@ -23,7 +23,7 @@ pub enum Access {
     Write,
 }
 
-/// An IOMMU, or whatever else stands between the NIC and memory. It is asked at every access.
+/// An IOMMU, or whatever else stands between the NIC and memory. It is asked anew in each burst.
 ///
 /// # Safety
 ///
@@ -44,6 +44,12 @@ struct Window {
 
 impl Window {
     const NONE: Self = Self { address: 0, len: 0, host: std::ptr::null_mut() };
+
+    #[inline(always)]
+    fn holds(&self, address: u64, len: usize) -> bool {
+        let offset = address.wrapping_sub(self.address);
+        offset < self.len && len as u64 <= self.len - offset
+    }
 
     /// Where `address` lies in the host's memory, and how many bytes follow it.
     #[inline]

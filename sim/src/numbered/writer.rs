@@ -105,6 +105,14 @@ impl Writer {
         self.advance();
     }
 
+    /// The same for a stream of one flow, whose addresses the compiler can then work out once.
+    #[inline(always)]
+    pub(crate) fn write_only_flow(&mut self, buffer: &mut [u8]) {
+        self.flow = 0;
+        self.peek(buffer);
+        self.number += 1;
+    }
+
     /// Like [`write`](Self::write), with the caller's addresses for each flow.
     ///
     /// # Panics

@@ -5,6 +5,7 @@
 
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use ixy_sim::{Failure, Fault};
 
@@ -21,8 +22,10 @@ const STEP: usize = 256;
 pub(super) fn wrap(opened: Opened, sim: Simulation, files: Files, pace: Pace) -> Opened {
     let end = Arc::clone(&sim.end);
     sim.bus.nic.on_end(Box::new(move || event::raise(&end)));
+    let unread = Arc::new(AtomicUsize::new(0));
     let wrap_queue = |(rx, tx)| -> (Box<dyn Receive>, Box<dyn Transmit>) {
-        let rx = SimRx { ring: rx, sim: sim.clone(), unread: 0 };
+        let unread = if sim.stepped { Arc::clone(&unread) } else { Arc::new(usize::MAX.into()) };
+        let rx = SimRx { ring: rx, sim: sim.clone(), unread };
         (Box::new(rx), Box::new(SimTx { ring: tx, sim: sim.clone(), output: files.output() }))
     };
     let queues = opened.queues.into_iter().map(wrap_queue).collect();
@@ -127,13 +130,14 @@ impl Device for SimDevice {
 struct SimRx {
     ring: Box<dyn Receive>,
     sim: Simulation,
-    /// How much of the last step may still be in the ring. Without steps it never runs out.
-    unread: usize,
+    /// How much of the last step may still be in the port's rings. Without steps it never runs
+    /// out, and each queue has its own. Threads that race for it only move the next step.
+    unread: Arc<AtomicUsize>,
 }
 
 impl SimRx {
     fn step(&mut self) {
-        self.unread = self.sim.bus.nic.step(STEP).received;
+        self.unread.store(self.sim.bus.nic.step(STEP).received, Relaxed);
     }
 
     #[cold]
@@ -145,12 +149,10 @@ impl SimRx {
         cache: &mut Cache,
         counters: &RxCounters,
     ) -> Result<()> {
-        match (self.sim.stepped, self.unread) {
-            (false, _) => self.unread = usize::MAX,
-            (true, 0) => self.step(),
-            (true, _) => {}
+        if self.unread.load(Relaxed) == 0 {
+            self.step();
         }
-        self.unread = self.unread.saturating_sub(max);
+        self.unread.store(self.unread.load(Relaxed).saturating_sub(max), Relaxed);
         self.ring.recv(batch, max, cache, counters)
     }
 }
@@ -163,10 +165,10 @@ impl Receive for SimRx {
         cache: &mut Cache,
         counters: &RxCounters,
     ) -> Result<()> {
-        let Some(unread) = self.unread.checked_sub(max) else {
+        let Some(unread) = self.unread.load(Relaxed).checked_sub(max) else {
             return self.step_and_recv(batch, max, cache, counters);
         };
-        self.unread = unread;
+        self.unread.store(unread, Relaxed);
         self.ring.recv(batch, max, cache, counters)
     }
 
