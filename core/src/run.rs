@@ -94,8 +94,7 @@ fn turn(
     if count == 0 {
         return Ok(0);
     }
-    // Waiting for room only adds latency, unless the source waits too.
-    outbox.timeout = if batch.can_wait() { Duration::MAX } else { Duration::ZERO };
+    outbox.timeout = batch.forward_timeout();
     let mut verdicts = [DROP; Batch::CAPACITY];
     for mut packet in &mut *batch {
         match function.packet(&mut packet, from, outbox) {

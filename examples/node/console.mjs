@@ -84,14 +84,15 @@ export function loadFile(path, load) {
 }
 
 /**
- * Ends the program for wrong arguments.
+ * Ends the program for wrong arguments, or for `--help`.
  *
  * @param {string} line
  * @returns {never}
  */
 export function usage(line) {
-  console.error(`usage: ${line}`);
-  process.exit(2);
+  const isAsked = process.argv.some((word) => word === "--help" || word === "-h");
+  (isAsked ? console.log : console.error)(`usage: ${line}`);
+  process.exit(isAsked ? 0 : 2);
 }
 
 /**

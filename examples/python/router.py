@@ -25,7 +25,7 @@ def route(
         return ixy.DROP if packet.arp is None else ixy.DEFER
     network = ip.src >> 24
     martian = network == 0 or network == 127 or network >= 224
-    if martian or eth.dst & GROUP or eth.type != 0x0800 or not packet.ipv4_checksum_ok:
+    if martian or eth.dst & GROUP or packet.vlan is not None or not packet.ipv4_checksum_ok:
         return ixy.DROP
     hop, ttl = routes.get(ip.dst, 0), ip.ttl
     # Any hop but a known neighbour has an MTU of 0.

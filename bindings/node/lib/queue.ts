@@ -138,11 +138,11 @@ export class Queue {
     mirror.sync();
   }
 
-  /** Appends `count` copies of `template` to `batch`; with an error, none. */
-  fill(batch: Batch, count: number, template: Uint8Array): void {
+  /** Appends `count` copies of `frame` to `batch`; with an error, none. */
+  fill(batch: Batch, count: number, frame: Uint8Array): void {
     const mirror = mirrorOf(batch);
-    if (!isUint8Array(template)) throw invalid("template", template, "a Uint8Array or a Buffer");
-    native.fill(this.#id(), mirror.id, whole("count", count), template);
+    if (!isUint8Array(frame)) throw invalid("frame", frame, "a Uint8Array or a Buffer");
+    native.fill(this.#id(), mirror.id, whole("count", count), frame);
     mirror.sync();
   }
 

@@ -1,6 +1,5 @@
 //! `ixy.Batch`.
 
-use std::sync::MutexGuard;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use ixy::flags::DROPPED;
@@ -9,7 +8,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
 use crate::error::{StaleError, exception};
-use crate::exclusive::Exclusive;
+use crate::exclusive::{Exclusive, Guard};
 use crate::loans::Lender;
 use crate::net::column::{Column, Values};
 use crate::packet::Packet;
@@ -19,14 +18,14 @@ use crate::packet::Packet;
 pub(crate) struct Batch(Exclusive<Lender>);
 
 impl Batch {
-    #[inline]
-    pub(crate) fn enter(&self) -> PyResult<MutexGuard<'_, Lender>> {
+    #[inline(always)]
+    pub(crate) fn enter(&self) -> PyResult<Guard<'_, Lender>> {
         self.0.enter()
     }
 
     /// Enters the batch to reach its packets, which a forked child does not have.
-    #[inline]
-    pub(crate) fn enter_own(&self) -> PyResult<MutexGuard<'_, Lender>> {
+    #[inline(always)]
+    pub(crate) fn enter_own(&self) -> PyResult<Guard<'_, Lender>> {
         let lender = self.enter()?;
         let batch = lender.peek();
         if let (Some(pool), false) = (batch.pool(), batch.is_empty()) {
@@ -36,14 +35,11 @@ impl Batch {
     }
 
     /// Enters the batch for something that was taken from it at `generation`.
-    #[inline]
-    pub(crate) fn enter_at(&self, generation: u64) -> PyResult<MutexGuard<'_, Lender>> {
+    #[inline(always)]
+    pub(crate) fn enter_at(&self, generation: u64) -> PyResult<Guard<'_, Lender>> {
         let lender = self.enter_own()?;
         if lender.peek().generation() != generation {
-            return Err(StaleError::new_err(
-                "the packet is gone: its batch was sent, cleared or received into\n  \
-                 to keep a packet, take bytes(packet) or move it to another batch first",
-            ));
+            return Err(stale());
         }
         Ok(lender)
     }
@@ -51,6 +47,20 @@ impl Batch {
     fn column(&self, of: impl FnOnce(&mut ixy::Batch) -> &[u32]) -> PyResult<Column> {
         Ok(Column::from_numbers(of(self.enter_own()?.in_place()).iter().map(|&value| value.into())))
     }
+}
+
+impl From<Lender> for Batch {
+    fn from(lender: Lender) -> Self {
+        Self(Exclusive::new("batch", lender))
+    }
+}
+
+#[cold]
+fn stale() -> PyErr {
+    StaleError::new_err(
+        "the packet is gone: its batch was sent, cleared or received into\n  \
+         to keep a packet, take bytes(packet) or move it to another batch first",
+    )
 }
 
 #[pymethods]
@@ -61,7 +71,7 @@ impl Batch {
 
     #[new]
     pub(crate) fn new() -> Self {
-        Self(Exclusive::new("batch", Lender::default()))
+        Lender::default().into()
     }
 
     fn __len__(&self) -> PyResult<usize> {
@@ -80,9 +90,9 @@ impl Batch {
         Ok(Packet::new(slf, generation, from_front))
     }
 
-    fn __iter__(slf: Py<Self>) -> PyResult<Packets> {
-        let mut lender = slf.get().enter_own()?;
-        let (end, generation) = (lender.in_place().len(), lender.in_place().generation());
+    pub(crate) fn __iter__(slf: Py<Self>) -> PyResult<Packets> {
+        let lender = slf.get().enter_own()?;
+        let (end, generation) = (lender.peek().len(), lender.peek().generation());
         drop(lender);
         Ok(Packets { batch: slf, generation, next: AtomicUsize::new(0), end })
     }
@@ -178,11 +188,26 @@ impl Batch {
 
 /// The packets of a batch that are not dropped, without any that are added meanwhile.
 #[pyclass(frozen, module = "ixy._ixy")]
-struct Packets {
+pub(crate) struct Packets {
     batch: Py<Batch>,
     generation: u64,
     next: AtomicUsize,
     end: usize,
+}
+
+impl Packets {
+    #[inline(always)]
+    pub(crate) fn next(&self, py: Python<'_>) -> PyResult<Option<Packet>> {
+        let next = self.next.load(Relaxed);
+        if next == self.end {
+            return Ok(None);
+        }
+        let mut lender = self.batch.get().enter_at(self.generation)?;
+        let is_kept = |&index: &usize| lender.entry(index).is_ok_and(|packet| !packet.is_dropped());
+        let index = (next..self.end).find(is_kept);
+        self.next.store(index.map_or(self.end, |index| index + 1), Relaxed);
+        Ok(index.map(|index| Packet::new(self.batch.clone_ref(py), self.generation, index)))
+    }
 }
 
 #[pymethods]
@@ -191,16 +216,7 @@ impl Packets {
         slf
     }
 
-    fn __next__(&self, py: Python<'_>) -> PyResult<Option<Packet>> {
-        let next = self.next.load(Relaxed);
-        if next == self.end {
-            return Ok(None);
-        }
-        let mut lender = self.batch.get().enter_at(self.generation)?;
-        let batch = lender.in_place();
-        let is_kept = |&index: &usize| batch.packet(index).is_ok_and(|packet| !packet.is_dropped());
-        let index = (next..self.end).find(is_kept);
-        self.next.store(index.map_or(self.end, |index| index + 1), Relaxed);
-        Ok(index.map(|index| Packet::new(self.batch.clone_ref(py), self.generation, index)))
+    fn __next__<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
+        self.next(py)?.map(|packet| packet.into_object(py)).transpose()
     }
 }

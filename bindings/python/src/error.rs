@@ -5,24 +5,26 @@ use std::thread::{self, ThreadId};
 
 use ixy::ErrorKind;
 use pyo3::exceptions::PySystemExit;
-use pyo3::{PyErr, import_exception};
+use pyo3::panic::PanicException;
+use pyo3::{PyErr, Python, import_exception};
 
-import_exception!(ixy, Error);
-import_exception!(ixy, InvalidArgumentError);
-import_exception!(ixy, NotFoundError);
-import_exception!(ixy, PermissionDeniedError);
-import_exception!(ixy, InUseError);
-import_exception!(ixy, UnsupportedError);
-import_exception!(ixy, IoError);
-import_exception!(ixy, BadCaptureError);
-import_exception!(ixy, NoBuffersError);
-import_exception!(ixy, NoRoomError);
-import_exception!(ixy, ClosedError);
-import_exception!(ixy, ForkedError);
-import_exception!(ixy, TimeoutError);
-import_exception!(ixy, DeviceError);
-import_exception!(ixy, DeviceGoneError);
-import_exception!(ixy, StaleError);
+macro_rules! classes {
+    ($($class:ident)*) => {
+        $(import_exception!(ixy, $class);)*
+
+        /// A class is imported when it is first raised, which would abort as the interpreter exits.
+        pub(crate) fn import_classes(py: Python<'_>) {
+            $(py.get_type::<$class>();)*
+            py.get_type::<PanicException>();
+        }
+    };
+}
+
+classes! {
+    Error InvalidArgumentError NotFoundError PermissionDeniedError InUseError UnsupportedError
+    IoError BadCaptureError NoBuffersError NoRoomError ClosedError ForkedError TimeoutError
+    DeviceError DeviceGoneError StaleError
+}
 
 /// The thread that closes the remaining ports as the interpreter exits.
 pub(crate) static EXITING: OnceLock<ThreadId> = OnceLock::new();

@@ -2,31 +2,79 @@
 //!
 //! Never waiting rules out deadlocks: between queues, with the GIL, and in a forked child. Under
 //! the GIL no second thread can run while a value is entered, so calls simply take turns.
+#![allow(unsafe_code)]
 
-use std::sync::{Mutex, MutexGuard, PoisonError, TryLockError};
+use std::cell::UnsafeCell;
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use pyo3::PyResult;
+use pyo3::{PyErr, PyResult};
 
 use crate::error::InUseError;
 
 pub(crate) struct Exclusive<T> {
+    is_entered: AtomicBool,
+    value: UnsafeCell<T>,
     noun: &'static str,
-    value: Mutex<T>,
 }
+
+// SAFETY: `enter` gives the value to one thread at a time.
+unsafe impl<T: Send> Sync for Exclusive<T> {}
 
 impl<T> Exclusive<T> {
     pub(crate) fn new(noun: &'static str, value: T) -> Self {
-        Self { noun, value: Mutex::new(value) }
+        Self { is_entered: false.into(), value: value.into(), noun }
     }
 
-    #[inline]
-    pub(crate) fn enter(&self) -> PyResult<MutexGuard<'_, T>> {
-        self.value.try_lock().or_else(|refusal| match refusal {
-            TryLockError::Poisoned(poisoned) => Ok(PoisonError::into_inner(poisoned)),
-            TryLockError::WouldBlock => Err(InUseError::new_err(format!(
-                "another thread is using this {0}\n  give each thread a {0} of its own",
-                self.noun
-            ))),
-        })
+    /// Only for a thread that is attached to the interpreter: never call it within `detach`.
+    #[inline(always)]
+    pub(crate) fn enter(&self) -> PyResult<Guard<'_, T>> {
+        // The GIL makes a load and a store one step, and an exchange would cost each field dearly.
+        let is_taken = match cfg!(Py_GIL_DISABLED) {
+            true => self.is_entered.swap(true, Acquire),
+            false => self.is_entered.load(Acquire),
+        };
+        if is_taken {
+            return Err(in_use(self.noun));
+        }
+        self.is_entered.store(true, Relaxed);
+        Ok(Guard(self, PhantomData))
+    }
+}
+
+#[cold]
+fn in_use(noun: &str) -> PyErr {
+    InUseError::new_err(format!(
+        "another thread is using this {noun}\n  give each thread a {noun} of its own"
+    ))
+}
+
+/// The value, for this thread alone.
+pub(crate) struct Guard<'a, T>(&'a Exclusive<T>, PhantomData<*mut T>);
+
+impl<T> Deref for Guard<'_, T> {
+    type Target = T;
+
+    #[inline(always)]
+    fn deref(&self) -> &T {
+        // SAFETY: nobody else enters while the guard lives.
+        unsafe { &*self.0.value.get() }
+    }
+}
+
+impl<T> DerefMut for Guard<'_, T> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut T {
+        // SAFETY: as above.
+        unsafe { &mut *self.0.value.get() }
+    }
+}
+
+impl<T> Drop for Guard<'_, T> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.0.is_entered.store(false, Release);
     }
 }

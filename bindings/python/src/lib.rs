@@ -15,6 +15,7 @@ mod net;
 mod packet;
 mod port;
 mod queue;
+mod quick;
 mod script;
 mod send;
 mod view;
@@ -22,12 +23,27 @@ mod wait;
 
 use pyo3::prelude::*;
 
+/// Completes the classes of `module`, and seals them.
+fn install(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    let py = module.py();
+    error::import_classes(py);
+    packet::install(py)?;
+    net::array::install(py);
+    net::flows::install(py)?;
+    net::header::install(py)?;
+    net::key::install(py)?;
+    let exported = module.dict().values().into_iter().filter_map(|value| value.cast_into().ok());
+    exported.chain([py.get_type::<batch::Packets>()]).for_each(|class| quick::seal(&class));
+    Ok(())
+}
+
 /// The native part of ixy. Import `ixy` instead.
 #[pymodule(gil_used = false)]
 mod _ixy {
     use std::ffi::OsString;
 
     use pyo3::prelude::*;
+    use pyo3::sync::PyOnceLock;
 
     #[pymodule_export]
     use crate::{
@@ -38,9 +54,10 @@ mod _ixy {
             build::{Template, build},
             calls::compiled_interface,
             column::Column,
-            flows::{Flow, FlowKey, FlowTable},
+            flows::{Flow, FlowTable},
             handler::Verdicts,
             header::{Field, Header, HeaderOf},
+            key::FlowKey,
             lookup::{NextHop, RouteTable, RuleList},
             value::{parse_ipv4, parse_mac},
         },
@@ -60,7 +77,10 @@ mod _ixy {
 
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
-        crate::net::header::install(module)
+        static INSTALLED: PyOnceLock<()> = PyOnceLock::new();
+        crate::net::header::add_classes(module)?;
+        // The classes outlive the module, which may be imported again.
+        INSTALLED.get_or_try_init(module.py(), || crate::install(module)).copied()
     }
 
     /// Runs the `ixy` command, and returns its exit status.

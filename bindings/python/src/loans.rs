@@ -6,7 +6,7 @@
 use std::ptr::NonNull;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use ixy::net::{Columns, Headers};
+use ixy::net::{Columns, Headers, Layout};
 use ixy::{ErrorKind, Lease};
 use pyo3::PyResult;
 
@@ -33,7 +33,7 @@ pub(crate) struct Lender {
     batch: Box<ixy::Batch>,
     loans: Vec<Loan>,
     columns: Option<Box<Columns>>,
-    /// Whether nothing but columns has reached the batch since `columns` parsed it.
+    /// Whether nothing but fields has changed in the batch since `columns` parsed it.
     is_parsed: bool,
     /// Empty between calls, and kept so that dealing does not allocate.
     shares: Vec<ixy::Batch>,
@@ -55,6 +55,28 @@ impl Lender {
             self.is_parsed = !self.loans.iter().any(Loan::is_viewed);
         }
         (&mut self.batch, columns)
+    }
+
+    /// One packet, whose bytes and length must stay as they are.
+    #[inline(always)]
+    pub(crate) fn entry(&mut self, index: usize) -> ixy::Result<ixy::Packet<'_>> {
+        self.batch.packet(index)
+    }
+
+    /// Runs `action` on one packet's headers, to read and write fields.
+    #[inline(always)]
+    pub(crate) fn with_headers<T>(
+        &mut self,
+        index: usize,
+        action: impl FnOnce(Headers<&mut [u8]>) -> T,
+    ) -> ixy::Result<T> {
+        let known = self.columns.as_ref().filter(|_| self.is_parsed);
+        // Columns have no layers for a dropped packet.
+        let layout = match known.and_then(|columns| columns.layouts().get(index)) {
+            Some(&layout) if layout.layers != 0 => layout,
+            _ => layout_of(&mut self.batch, index)?,
+        };
+        Ok(action(Headers::with_layout(self.batch.packet(index)?.data_mut(), layout)))
     }
 
     /// What `of` says about each packet, with the default for a dropped one.
@@ -145,6 +167,11 @@ impl Lender {
             _ => exception(error),
         })
     }
+}
+
+#[inline(never)]
+fn layout_of(batch: &mut ixy::Batch, index: usize) -> ixy::Result<Layout> {
+    Ok(batch.packet(index)?.headers().layout())
 }
 
 impl Drop for Lender {

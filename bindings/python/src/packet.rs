@@ -1,15 +1,18 @@
 //! `ixy.Packet`.
 
-use std::sync::MutexGuard;
-
+use ixy::net::{Headers, Layer};
+use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyMemoryView};
 
 use crate::batch::Batch;
 use crate::error::{InvalidArgumentError, StaleError, exception};
+use crate::exclusive::Guard;
 use crate::frame::Frame;
 use crate::loans::Lender;
-use crate::net::flows::FlowKey;
+use crate::net::header::Header;
+use crate::net::key::FlowKey;
+use crate::quick::{self, Answer, Class, Name, Names, Spares};
 
 /// One packet of a batch. It is stale once the batch is sent, cleared or received into.
 #[pyclass(frozen, module = "ixy")]
@@ -26,6 +29,12 @@ impl Packet {
         Self { batch, generation, index }
     }
 
+    #[inline(always)]
+    pub(crate) fn into_object(self, py: Python<'_>) -> PyResult<Bound<'_, PyAny>> {
+        CLASS.make(py, self)
+    }
+
+    #[inline(always)]
     pub(crate) fn clone_ref(&self, py: Python<'_>) -> Self {
         Self::new(self.batch.clone_ref(py), self.generation, self.index)
     }
@@ -37,8 +46,17 @@ impl Packet {
         Ok(action(&mut lender.in_place().packet(self.index).map_err(moved)?))
     }
 
+    /// The same on its headers, which a run has parsed beforehand.
+    #[inline(always)]
+    pub(crate) fn with_headers<T>(
+        &self,
+        action: impl FnOnce(Headers<&mut [u8]>) -> T,
+    ) -> PyResult<T> {
+        self.batch.get().enter_at(self.generation)?.with_headers(self.index, action).map_err(moved)
+    }
+
     /// Its batch, if the packet is still there.
-    fn enter(&self) -> PyResult<MutexGuard<'_, Lender>> {
+    fn enter(&self) -> PyResult<Guard<'_, Lender>> {
         let mut lender = self.batch.get().enter_at(self.generation)?;
         lender.in_place().packet(self.index).map_err(moved)?;
         Ok(lender)
@@ -59,6 +77,57 @@ impl Packet {
         let (generation, index) = (target.in_place().generation(), target.in_place().len() - 1);
         drop(target);
         Ok(Packet::new(other, generation, index))
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Attribute {
+    Header(Layer),
+    FlowKey,
+    ChecksumOk,
+}
+
+static CLASS: Class<Packet> = Class::new();
+static ATTRIBUTES: Names<Attribute> = Names::new();
+
+pub(crate) fn install(py: Python<'_>) -> PyResult<()> {
+    let headers = Layer::ALL.iter().map(|&layer| (layer.name(), Attribute::Header(layer)));
+    let others = [("flow_key", Attribute::FlowKey), ("ipv4_checksum_ok", Attribute::ChecksumOk)];
+    ATTRIBUTES.fill(py, headers.chain(others));
+    quick::attributes::<Packet>(&py.get_type::<Packet>());
+    quick::length::<Packet>(py);
+    CLASS.adopt(&py.get_type::<Packet>())
+}
+
+impl quick::Attributes for Packet {
+    #[inline(always)]
+    fn get<'py>(&self, py: Python<'py>, name: Name) -> Answer<'py> {
+        Some(match ATTRIBUTES.get(name)? {
+            Attribute::Header(layer) => Header::of_packet(py, self, layer),
+            Attribute::FlowKey => self.flow_key(py),
+            Attribute::ChecksumOk => {
+                self.ipv4_checksum_ok().and_then(|ok| ok.into_bound_py_any(py))
+            }
+        })
+    }
+}
+
+impl quick::Length for Packet {
+    #[inline(always)]
+    fn length(&self) -> PyResult<usize> {
+        self.__len__()
+    }
+}
+
+impl quick::Small for Packet {
+    fn spares() -> &'static Spares<Self> {
+        static SPARES: Spares<Packet> = Spares::new();
+        &SPARES
+    }
+
+    #[inline(always)]
+    fn release(self, py: Python<'_>) {
+        self.batch.drop_ref(py);
     }
 }
 
@@ -90,8 +159,9 @@ impl Packet {
         self.with(|packet| PyBytes::new(py, packet.data()))
     }
 
+    #[inline(always)]
     fn __len__(&self) -> PyResult<usize> {
-        self.with(|packet| packet.len())
+        Ok(self.batch.get().enter_at(self.generation)?.entry(self.index).map_err(moved)?.len())
     }
 
     /// A copy of what follows its last header. Assigning puts lengths and checksums right.
@@ -107,14 +177,17 @@ impl Packet {
 
     /// Its protocol, addresses and ports; `None` unless it is IP.
     #[getter]
-    fn flow_key(&self) -> PyResult<Option<FlowKey>> {
-        self.with(|packet| packet.headers().flow_key().map(FlowKey))
+    fn flow_key<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        match self.with_headers(|headers| headers.flow_key())? {
+            Some(key) => FlowKey(key).into_object(py),
+            None => Ok(py.None().into_bound(py)),
+        }
     }
 
     /// Whether it has an IPv4 header, and that one's checksum is right.
     #[getter]
     fn ipv4_checksum_ok(&self) -> PyResult<bool> {
-        self.with(|packet| packet.headers().ipv4_checksum_ok())
+        self.with_headers(|headers| headers.ipv4_checksum_ok())
     }
 
     /// Adds an outermost VLAN tag. For the outer tag of QinQ, `tpid` is 0x88a8.

@@ -1,13 +1,12 @@
 //! `ixy.Queue`, which `ixy.Port` extends.
 
 use std::borrow::{Borrow, BorrowMut};
-use std::sync::MutexGuard;
 
 use pyo3::prelude::*;
 
 use crate::batch::Batch;
 use crate::error::{InUseError, InvalidArgumentError, exception};
-use crate::exclusive::Exclusive;
+use crate::exclusive::{Exclusive, Guard};
 use crate::frame::Frame;
 use crate::port::Port;
 use crate::script::{Few, Import};
@@ -36,7 +35,7 @@ enum State {
 }
 
 /// The core's queue, for this thread alone.
-pub(crate) struct Entered<'a>(MutexGuard<'a, State>);
+pub(crate) struct Entered<'a>(Guard<'a, State>);
 
 impl Borrow<ixy::Queue> for Entered<'_> {
     fn borrow(&self) -> &ixy::Queue {
@@ -173,7 +172,7 @@ impl Queue {
     /// and only until `stop` is set.
     #[pyo3(signature = (batch, stop = None))]
     fn forward(&self, py: Python<'_>, batch: &Batch, stop: Stop<'_, '_>) -> PyResult<usize> {
-        send::batch(py, self, batch, send::forward_timeout, stop)
+        send::batch(py, self, batch, ixy::Batch::forward_timeout, stop)
     }
 
     /// Sends the packets that fit the ring, and leaves the rest at the front of the batch.
@@ -194,10 +193,10 @@ impl Queue {
         })
     }
 
-    /// Appends `count` copies of `template` to `batch`; with an error, none.
-    fn fill(&self, py: Python<'_>, batch: &Batch, count: usize, template: Frame) -> PyResult<()> {
+    /// Appends `count` copies of `frame` to `batch`; with an error, none.
+    fn fill(&self, py: Python<'_>, batch: &Batch, count: usize, frame: Frame) -> PyResult<()> {
         self.call(py, |queue| {
-            queue.fill(batch.enter_own()?.in_place(), count, &template).map_err(exception)
+            queue.fill(batch.enter_own()?.in_place(), count, &frame).map_err(exception)
         })
     }
 

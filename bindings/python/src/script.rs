@@ -5,7 +5,7 @@
 //! may ask for the GIL, so it is called from here, where such a thread parks instead, as in 3.14.
 #![allow(unsafe_code)]
 
-use std::{hint, mem, ptr, thread};
+use std::{hint, iter, mem, ptr, thread};
 
 use pyo3::exceptions::PyStopIteration;
 use pyo3::ffi::{self, PyObject};
@@ -40,7 +40,14 @@ pub(crate) fn call<'py>(
         Error: Into<PyErr>,
     >,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let arguments = arguments.into_pyobject(function.py()).map_err(Into::into)?;
+    apply(function, &arguments.into_pyobject(function.py()).map_err(Into::into)?)
+}
+
+#[inline(always)]
+fn apply<'py>(
+    function: &Bound<'py, PyAny>,
+    arguments: &Bound<'py, PyTuple>,
+) -> PyResult<Bound<'py, PyAny>> {
     // SAFETY: the two types differ only in that the second may unwind, which the function can.
     // `black_box` hides pyo3's declaration, which says that it cannot.
     let call =
@@ -51,6 +58,38 @@ pub(crate) fn call<'py>(
     mem::forget(guard);
     // SAFETY: the result is a new reference, or null with an exception set.
     unsafe { Bound::from_owned_ptr_or_err(function.py(), result) }
+}
+
+/// Calls `function(first, *rest)` again and again, with one tuple for all the calls.
+pub(crate) struct Caller<'a, 'py> {
+    function: &'a Bound<'py, PyAny>,
+    arguments: Bound<'py, PyTuple>,
+}
+
+impl<'a, 'py> Caller<'a, 'py> {
+    pub(crate) fn new(
+        function: &'a Bound<'py, PyAny>,
+        rest: &Bound<'py, PyTuple>,
+    ) -> PyResult<Self> {
+        let py = function.py();
+        let all: Vec<_> = iter::once(py.None().into_bound(py)).chain(rest).collect();
+        Ok(Self { function, arguments: PyTuple::new(py, all)? })
+    }
+
+    #[inline(always)]
+    pub(crate) fn call(&mut self, first: Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        let py = first.py();
+        // SAFETY: the tuple is alive. If only we have it, it may change; it takes over `first`.
+        unsafe {
+            if ffi::Py_REFCNT(self.arguments.as_ptr()) != 1 {
+                self.arguments = PyTuple::new(py, self.arguments.iter())?;
+            }
+            if ffi::PyTuple_SetItem(self.arguments.as_ptr(), 0, first.into_ptr()) != 0 {
+                return Err(PyErr::fetch(py));
+            }
+        }
+        apply(self.function, &self.arguments)
+    }
 }
 
 /// A function that is imported when it is first called.

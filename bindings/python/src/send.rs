@@ -22,11 +22,6 @@ use crate::wait::{Timeout, pause};
 /// A `threading.Event` that ends a wait for room, as its timeout would.
 pub(crate) type Stop<'a, 'py> = Option<&'a Bound<'py, PyAny>>;
 
-/// How long a forwarder waits for room: not at all, unless the packets' source can wait too.
-pub(crate) fn forward_timeout(batch: &ixy::Batch) -> Duration {
-    if batch.can_wait() { Duration::MAX } else { Duration::ZERO }
-}
-
 /// Sends a batch, which is empty afterwards even if this is interrupted.
 #[inline]
 pub(crate) fn batch(
@@ -212,18 +207,17 @@ impl Backlog {
             let sent = put(&mut queues[index], share);
             total = total.and_then(|total| Ok(total + sent?));
             if !share.is_empty() {
-                self.keep(index, share)?;
+                self.keep(index, share);
             }
         }
         total
     }
 
     #[cold]
-    fn keep(&mut self, index: usize, share: &mut ixy::Batch) -> PyResult<()> {
-        let rest = Batch::new();
-        mem::swap(rest.enter()?.settled(), share);
-        self.0.push((index, rest));
-        Ok(())
+    fn keep(&mut self, index: usize, share: &mut ixy::Batch) {
+        let mut rest = Lender::default();
+        mem::swap(rest.settled(), share);
+        self.0.push((index, rest.into()));
     }
 
     /// Sends it all, and lets each queue wait a while for room.

@@ -176,3 +176,32 @@ def test_exit_is_clean_while_a_daemon_runs_python_beneath_a_call(run_script, cal
         sys.modules["slow"] = SlowExit()
     """)
     assert result.stderr == ""
+
+
+def test_first_error_of_its_kind_may_come_as_the_interpreter_exits(run_script):
+    result = run_script("""
+        import ixy
+
+        class Late:
+            def __init__(self):
+                self.port, self.batch = ixy.open("sim:"), ixy.Batch()
+
+            def __del__(self):
+                try:
+                    self.port.recv(self.batch)
+                except Exception as error:
+                    print(type(error).__name__)
+
+        late = Late()
+    """)
+    assert (result.stdout, result.stderr) == ("ClosedError\n", "")
+
+
+def test_module_can_be_imported_again(run_script):
+    result = run_script("""
+        import sys, ixy
+        del sys.modules["ixy._ixy"]
+        import ixy._ixy
+        print(type(ixy.parse(ixy.build(udp_dport=7)).udp) is sys.modules["ixy._ixy"].Udp)
+    """)
+    assert (result.stdout, result.stderr) == ("True\n", "")

@@ -1,6 +1,7 @@
 //! One field of all the packets of a batch at a time, for callers to whom each call is dear.
 
 use super::{Field, Headers, Layer, Layout, Value, covered};
+use crate::memory::MIN_FRAME;
 use crate::{Batch, Error, Result};
 
 /// The layouts of a batch's packets. A column is a slice with an entry for each packet.
@@ -78,15 +79,30 @@ impl Columns {
 
     /// Reads `field` into `column`, whose type should be wide enough for it.
     pub fn read<T: Value>(&self, batch: &mut Batch, field: Field, column: &mut [T]) {
-        column.fill(T::from_number(0));
-        match self.common.start(field.layer) {
-            Some(start) => {
-                by_width!(field, read_each(batch, column, |_, data| field.read_at(data, start)));
+        by_width!(field, {
+            if let Some(start) = self.start_in_heads(field)
+                && let Some(heads) = batch.heads()
+            {
+                for (entry, head) in column.iter_mut().zip(heads) {
+                    *entry = T::from_number(field.read_at(head, start).unwrap_or(0));
+                }
+                return;
             }
-            None => by_width!(field, {
-                read_each(batch, column, |index, data| field.read(data, &self.layouts[index]));
-            }),
-        }
+            column.fill(T::from_number(0));
+            self.for_each(batch, |index, headers| {
+                if let (Some(entry), Some(number)) = (column.get_mut(index), headers.get(field)) {
+                    *entry = T::from_number(number);
+                }
+            });
+        });
+    }
+
+    /// Where `field`'s header starts, if it does so in all packets and the field lies in their
+    /// heads. The loops over those then need no check for each packet.
+    #[inline(always)]
+    fn start_in_heads(&self, field: Field) -> Option<usize> {
+        let start = self.common.start(field.layer)?;
+        (start + usize::from(field.offset) + usize::from(field.width) <= MIN_FRAME).then_some(start)
     }
 
     /// Sets `field` from `column`, in the packets that `mask` picks or else in all, and patches
@@ -112,19 +128,25 @@ impl Columns {
             }
         }
         let common = self.common;
-        match (common.start(field.layer), field.covered) {
+        let has_heads = batch.heads().is_some();
+        match (self.start_in_heads(field).filter(|_| has_heads), field.covered) {
             (Some(start), 0) => by_width!(field, {
-                write_each(batch, column, mask, |_, data, new| field.replace(data, start, new));
+                write_heads(batch, column, mask, |head, new| field.replace(head, start, new));
             }),
             // The TTL, above all.
-            (Some(_), covered::IP) if field.width == 1 => by_width!(field, 1, {
+            (Some(14), covered::IP) if field.width == 1 => by_width!(field, 1, {
                 let field = Field { layer: Layer::Ipv4, covered: covered::IP, ..field };
-                write_each(batch, column, mask, |_, data, new| field.write(data, &common, new));
+                let layout = Layout { layers: Layer::Ipv4.bit(), network: 14, ..common };
+                write_heads(batch, column, mask, |head, new| field.write(head, &layout, new));
             }),
             _ => by_width!(field, {
-                write_each(batch, column, mask, |index, data, new| {
-                    field.write(data, &self.layouts[index], new)
-                });
+                for mut packet in batch {
+                    let index = packet.index() % Batch::CAPACITY;
+                    if mask[index] {
+                        let number = column[index].to_number();
+                        field.write(packet.data_mut(), &self.layouts[index], number);
+                    }
+                }
             }),
         }
         Ok(())
@@ -142,33 +164,15 @@ impl Columns {
 }
 
 #[inline(always)]
-fn read_each<T: Value>(
-    batch: &mut Batch,
-    column: &mut [T],
-    read: impl Fn(usize, &[u8]) -> Option<u128>,
-) {
-    for packet in batch {
-        let index = packet.index() % Batch::CAPACITY;
-        if let Some(entry) = column.get_mut(index)
-            && let Some(number) = read(index, packet.data())
-        {
-            *entry = T::from_number(number);
-        }
-    }
-}
-
-#[inline(always)]
-fn write_each<T: Value, Done>(
+fn write_heads<T: Value, Done>(
     batch: &mut Batch,
     column: &[T],
     mask: &[bool],
-    write: impl Fn(usize, &mut [u8], u128) -> Done,
+    write: impl Fn(&mut [u8], u128) -> Done,
 ) {
-    for mut packet in batch {
-        let index = packet.index() % Batch::CAPACITY;
-        if mask[index] {
-            write(index, packet.data_mut(), column[index].to_number());
-        }
+    let Some(heads) = batch.heads() else { return };
+    for ((head, value), _) in heads.zip(column).zip(mask).filter(|(_, picked)| **picked) {
+        write(head, value.to_number());
     }
 }
 

@@ -40,6 +40,7 @@ pub enum Kind {
 /// A type in which a field's value can be had.
 pub trait Value: Copy + sealed::Sealed {
     /// What a field of this type is.
+    #[doc(hidden)]
     const KIND: Kind = Kind::Number;
     /// The value as a number: an address's first byte is the most significant.
     fn to_number(self) -> u128;
@@ -206,11 +207,14 @@ impl<T: Value> Field<T> {
 
     #[inline(always)]
     pub(super) fn check_writable(self) -> Result<()> {
-        if self.writable {
-            return Ok(());
+        #[cold]
+        fn refuse(layer: &str, name: &str) -> Error {
+            Error::invalid(format!(
+                "{layer}.{name} is read-only, since it decides where headers lie"
+            ))
+            .fix("set the payload, push or pop a VLAN tag, or build a new packet")
         }
-        Err(Error::invalid(format!("{self} is read-only, since it decides where headers lie"))
-            .fix("set the payload, push or pop a VLAN tag, or build a new packet"))
+        if self.writable { Ok(()) } else { Err(refuse(self.layer.name(), self.name)) }
     }
 
     #[inline(always)]

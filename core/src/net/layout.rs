@@ -76,10 +76,13 @@ pub struct Layout {
     #[doc(hidden)]
     pub layers: u16,
     /// Where ARP, IPv4 or IPv6 starts.
+    #[doc(hidden)]
     pub network: u16,
     /// Where IPv6's fragment header starts.
+    #[doc(hidden)]
     pub fragment: u16,
     /// Where IP's options and extension headers end, and TCP, UDP or ICMP starts.
+    #[doc(hidden)]
     pub transport: u16,
     /// Where the last header that is there ends.
     pub payload: u16,
@@ -89,6 +92,7 @@ pub struct Layout {
     pub proto: u8,
     /// Whether a source route holds the final destination, which the transport checksum then
     /// covers in place of the IP header's.
+    #[doc(hidden)]
     pub routed: bool,
     /// Whether the frame has only part of the datagram: it is a fragment, or a capture cut it.
     pub partial: bool,
@@ -98,6 +102,7 @@ impl Layout {
     /// Parses `frame`. A header that claims more bytes than the frame has is absent, unless a
     /// capture left them out: only then is `wire_len` asked for the frame's length on the wire.
     #[inline(always)]
+    #[doc(hidden)]
     pub fn parse(frame: &[u8], wire_len: impl FnOnce() -> usize) -> Self {
         let frame = &frame[..frame.len().min(u16::MAX.into())];
         match Self::plain_ipv4(frame) {

@@ -120,10 +120,7 @@ impl Queue {
     ) -> Result<usize> {
         match self.offer(batch) {
             Ok(sent) if batch.is_empty() => Ok(sent),
-            first => {
-                let timeout = if batch.can_wait() { Duration::MAX } else { Duration::ZERO };
-                self.send_rest(first, batch, timeout, &mut give_up)
-            }
+            first => self.send_rest(first, batch, batch.forward_timeout(), &mut give_up),
         }
     }
 
@@ -145,8 +142,9 @@ impl Queue {
             packets => match tx.send(packets, cache) {
                 Ok(sent) => sent,
                 Err(error) => {
+                    drop(inside);
                     batch.hand_over(0);
-                    return Err(error.context(self.port.name()));
+                    return Err(self.blame(error));
                 }
             },
         };

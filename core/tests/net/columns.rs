@@ -4,30 +4,44 @@ use proptest::prelude::*;
 use crate::headers::spoilt_frames;
 use crate::{batch_of, refusal};
 
+/// Reads and writes each field as a column and packet by packet, after dropping the first `gone`.
+fn compare(frames: &[Vec<u8>], changes: &[(u128, bool)], gone: usize) {
+    let (numbers, mask): (Vec<_>, Vec<_>) = changes[..frames.len()].iter().copied().unzip();
+    let (mut batch, mut columns) = (batch_of(frames), Columns::new());
+    columns.parse(&mut batch);
+    (0..gone).for_each(|index| batch.packet(index).unwrap().drop());
+    let mut singles: Vec<_> = frames[gone..].iter().cloned().map(Headers::new).collect();
+    for &field in FIELDS {
+        let mut column = vec![1; frames.len()];
+        columns.read(&mut batch, field, &mut column);
+        let expected = singles.iter().map(|headers| headers.get(field).unwrap_or(0));
+        assert_eq!(column, vec![0; gone].into_iter().chain(expected).collect::<Vec<_>>());
+
+        let values: Vec<_> = numbers.iter().map(|number| number & field.max()).collect();
+        let written = columns.write(&mut batch, field, &values, Some(&mask));
+        assert_eq!(written.is_ok(), field.writable);
+        for (index, headers) in (gone..).zip(&mut singles).filter(|(index, _)| mask[*index]) {
+            let _absent = headers.set(field, values[index]);
+        }
+    }
+    assert!(batch.frames().eq(singles.iter().map(Headers::frame)));
+    assert!((0..gone).all(|index| batch.packet(index).unwrap().data() == frames[index]));
+}
+
 proptest! {
     #![proptest_config(ProptestConfig::with_cases(32))]
     #[test]
-    fn columns_do_what_packets_do(rows in prop::collection::vec((spoilt_frames(), any::<(u128, bool)>()), 2..60)) {
-        let (frames, (numbers, mask)): (Vec<_>, (Vec<_>, Vec<_>)) = rows.into_iter().unzip();
-        let (mut batch, mut columns) = (batch_of(&frames), Columns::new());
-        columns.parse(&mut batch);
-        batch.packet(0).unwrap().drop();
-        let mut singles: Vec<_> = frames[1..].iter().cloned().map(Headers::new).collect();
-        for &field in FIELDS {
-            let mut column = vec![1; frames.len()];
-            columns.read(&mut batch, field, &mut column);
-            let expected = singles.iter().map(|headers| headers.get(field).unwrap_or(0));
-            prop_assert_eq!(column, [0].into_iter().chain(expected).collect::<Vec<_>>());
-
-            let values: Vec<_> = numbers.iter().map(|number| number & field.max()).collect();
-            let written = columns.write(&mut batch, field, &values, Some(&mask));
-            prop_assert_eq!(written.is_ok(), field.writable);
-            for (index, headers) in (1..).zip(&mut singles).filter(|(index, _)| mask[*index]) {
-                let _absent = headers.set(field, values[index]);
-            }
+    fn columns_do_what_packets_do(
+        mut frames in prop::collection::vec(spoilt_frames(), 2..60),
+        changes in prop::collection::vec(any::<(u128, bool)>(), 60),
+    ) {
+        compare(&frames, &changes, 1);
+        // Frames that are alike and not short take a short cut, unless one is dropped.
+        for frame in frames.iter_mut().take(4) {
+            frame.resize(frame.len().max(60), 0);
+            compare(&vec![frame.clone(); 9], &changes, 0);
+            compare(&vec![frame.clone(); 9], &changes, 1);
         }
-        prop_assert!(batch.frames().eq(singles.iter().map(Headers::frame)));
-        prop_assert_eq!(batch.packet(0).unwrap().data().to_vec(), frames[0].clone());
     }
 }
 

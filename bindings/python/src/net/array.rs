@@ -8,6 +8,7 @@ use pyo3::prelude::*;
 
 use super::column::{Column, signed};
 use crate::error::InvalidArgumentError;
+use crate::quick;
 
 const MAX_LEN: usize = 1 << 26;
 
@@ -24,6 +25,33 @@ impl Array {
                 self.0.len()
             ))
         })
+    }
+
+    /// The numbers at a column of indices, or the one at an index of any other kind.
+    #[inline(never)]
+    fn gather<'py>(&self, index: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        let Ok(column) = index.cast_exact::<Column>() else {
+            return self.at(index.extract()?)?.load(Relaxed).into_bound_py_any(index.py());
+        };
+        let indices = column.get().numbers()?;
+        let mut wrong = None;
+        let numbers = Column::from_numbers(indices.iter().map(|&index| {
+            let number = self.0.get(index as usize).map(|number| number.load(Relaxed));
+            number.unwrap_or_else(|| *wrong.insert(signed(index)))
+        }));
+        wrong.map(|index| self.at(index)).transpose()?;
+        numbers.into_bound_py_any(index.py())
+    }
+}
+
+pub(crate) fn install(py: Python<'_>) {
+    quick::items::<Array>(py);
+}
+
+impl quick::Items for Array {
+    #[inline(always)]
+    fn item<'py>(&self, index: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        self.__getitem__(index)
     }
 }
 
@@ -42,18 +70,12 @@ impl Array {
         self.0.len()
     }
 
-    fn __getitem__(&self, index: &Bound<'_, PyAny>) -> PyResult<Py<PyAny>> {
-        let Ok(column) = index.cast_exact::<Column>() else {
-            return self.at(index.extract()?)?.load(Relaxed).into_py_any(index.py());
-        };
-        let indices = column.get().numbers()?;
-        let mut wrong = None;
-        let numbers = Column::from_numbers(indices.iter().map(|&index| {
-            let number = self.0.get(index as usize).map(|number| number.load(Relaxed));
-            number.unwrap_or_else(|| *wrong.insert(signed(index)))
-        }));
-        wrong.map(|index| self.at(index)).transpose()?;
-        numbers.into_py_any(index.py())
+    #[inline(always)]
+    fn __getitem__<'py>(&self, index: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        match quick::natural(index).and_then(|index| self.0.get(index as usize)) {
+            Some(number) => number.load(Relaxed).into_bound_py_any(index.py()),
+            None => self.gather(index),
+        }
     }
 
     fn __setitem__(&self, index: i64, value: i64) -> PyResult<()> {

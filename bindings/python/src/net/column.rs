@@ -10,7 +10,7 @@ use pyo3::exceptions::{PyOverflowError, PyTypeError, PyZeroDivisionError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyBytes, PyDict, PyInt, PyIterator, PyList, PyString};
 
-use super::flows::FlowKey;
+use super::key::FlowKey;
 use super::value;
 use crate::error::InvalidArgumentError;
 use crate::script;
@@ -219,6 +219,9 @@ impl Column {
 
     /// The sum of its numbers, or how many of its booleans are true.
     fn sum(&self) -> PyResult<i128> {
+        if let Values::Flags(flags) = &self.0 {
+            return Ok(flags.iter().map(|&flag| u16::from(flag)).sum::<u16>().into());
+        }
         Ok(self.numbers()?.iter().map(|&number| i128::from(signed(number))).sum())
     }
 

@@ -1,7 +1,6 @@
 //! Running code that Numba compiled: the cursor that it moves over each batch, and its arguments.
 #![allow(unsafe_code)]
 
-use std::sync::MutexGuard;
 use std::sync::atomic::AtomicU32;
 use std::{ptr, slice};
 
@@ -14,6 +13,7 @@ use super::array::Array;
 use super::flows::FlowTable;
 use super::lookup::{RouteTable, RuleList};
 use super::turn::Turn;
+use crate::exclusive::Guard;
 use crate::script;
 
 pub(super) struct Cursor<'t, 'a, 'q> {
@@ -113,7 +113,7 @@ impl<T> Lent<T> {
     }
 }
 
-pub(super) type Flows<'a> = Lent<MutexGuard<'a, net::FlowTable>>;
+pub(super) type Flows<'a> = Lent<Guard<'a, net::FlowTable>>;
 
 /// An argument, kept for compiled code during one turn.
 enum Held<'a> {

@@ -1,6 +1,5 @@
-//! `ixy.FlowTable`, its flows and their keys.
+//! `ixy.FlowTable` and its flows.
 
-use std::sync::MutexGuard;
 use std::time::{Duration, Instant};
 
 use ixy::net;
@@ -10,80 +9,10 @@ use pyo3::prelude::*;
 use pyo3::types::{PyIterator, PyList};
 
 use super::column::{Column, Operand};
-use super::value;
+use super::key::FlowKey;
 use crate::error::{InvalidArgumentError, StaleError, exception};
-use crate::exclusive::Exclusive;
-
-/// What names a one-way flow: protocol, addresses and ports.
-#[pyclass(frozen, eq, hash, module = "ixy")]
-#[derive(PartialEq, Hash)]
-pub(crate) struct FlowKey(pub(crate) net::FlowKey);
-
-#[pymethods]
-impl FlowKey {
-    #[new]
-    fn new(
-        proto: u8,
-        src: &Bound<'_, PyAny>,
-        sport: u16,
-        dst: &Bound<'_, PyAny>,
-        dport: u16,
-    ) -> PyResult<Self> {
-        let (src, dst) = (value::address(src)?, value::address(dst)?);
-        net::FlowKey::new(proto, src, sport, dst, dport).map(Self).map_err(exception)
-    }
-
-    /// The protocol number.
-    #[getter]
-    fn proto(&self) -> u8 {
-        self.0.proto()
-    }
-
-    /// The source address.
-    #[getter]
-    fn src(&self, py: Python<'_>) -> PyResult<Py<PyAny>> {
-        value::from_address(py, self.0.src())
-    }
-
-    /// The source port.
-    #[getter]
-    fn sport(&self) -> u16 {
-        self.0.sport()
-    }
-
-    /// The destination address.
-    #[getter]
-    fn dst(&self, py: Python<'_>) -> PyResult<Py<PyAny>> {
-        value::from_address(py, self.0.dst())
-    }
-
-    /// The destination port.
-    #[getter]
-    fn dport(&self) -> u16 {
-        self.0.dport()
-    }
-
-    /// The key of the flow's replies.
-    fn reversed(&self) -> Self {
-        Self(self.0.reversed())
-    }
-
-    /// A 32-bit hash that is the same in every process and language.
-    #[pyo3(signature = (seed = 0))]
-    fn hash(&self, seed: u32) -> u32 {
-        self.0.hash_with(seed)
-    }
-
-    fn __str__(&self) -> String {
-        let key = self.0;
-        format!("{},{},{},{},{}", key.proto(), key.src(), key.sport(), key.dst(), key.dport())
-    }
-
-    fn __repr__(&self) -> String {
-        let (key, src, dst) = (self.0, self.0.src(), self.0.dst());
-        format!("ixy.FlowKey({}, '{src}', {}, '{dst}', {})", key.proto(), key.sport(), key.dport())
-    }
-}
+use crate::exclusive::{Exclusive, Guard};
+use crate::quick::{self, Class, Spares};
 
 /// One thread's flows: up to `capacity`, of which `expire` removes those idle for `timeout` seconds.
 #[pyclass(frozen, module = "ixy")]
@@ -99,22 +28,20 @@ fn seconds(seconds: f64) -> PyResult<Duration> {
 
 impl FlowTable {
     #[inline]
-    pub(crate) fn enter(&self) -> PyResult<MutexGuard<'_, net::FlowTable>> {
+    pub(crate) fn enter(&self) -> PyResult<Guard<'_, net::FlowTable>> {
         self.table.enter()
     }
 
     /// The flow that `find` gives for a key, or for a column of keys the IDs.
     #[inline]
-    fn find(
-        slf: &Bound<'_, Self>,
+    fn find<'py>(
+        slf: &Bound<'py, Self>,
         key: &Bound<'_, PyAny>,
         find: impl Fn(&net::FlowTable, &net::FlowKey) -> Option<u32>,
-    ) -> PyResult<Py<PyAny>> {
+    ) -> PyResult<Bound<'py, PyAny>> {
         if let Ok(key) = key.cast_exact::<FlowKey>() {
-            let (key, id) = (key.get().0, find(&*slf.get().enter()?, &key.get().0));
-            return id
-                .map(|id| Flow { table: slf.clone().unbind(), id, key })
-                .into_py_any(slf.py());
+            let id = find(&*slf.get().enter()?, &key.get().0);
+            return Flow::object(slf, id.map(|id| (id, key.get().0)));
         }
         let refuse = |_| PyTypeError::new_err("a flow is found by a FlowKey, or a column of them");
         let (keys, table) =
@@ -122,7 +49,7 @@ impl FlowTable {
         let id = |key: &Option<_>| key.as_ref().and_then(|key| find(&table, key));
         let ids = Column::from_numbers(keys.iter().map(|key| id(key).map_or(-1, i64::from)));
         drop(table);
-        ids.into_py_any(slf.py())
+        ids.into_bound_py_any(slf.py())
     }
 }
 
@@ -137,22 +64,24 @@ impl FlowTable {
 
     /// The flow of `key`, or `None`.
     #[pyo3(signature = (key, /))]
-    fn get(slf: &Bound<'_, Self>, key: &Bound<'_, PyAny>) -> PyResult<Py<PyAny>> {
+    fn get<'py>(slf: &Bound<'py, Self>, key: &Bound<'_, PyAny>) -> PyResult<Bound<'py, PyAny>> {
         Self::find(slf, key, |table, key| table.get(key).map(net::Flow::id))
     }
 
     /// The flow of `key`, which is added if it is new; `None` if the table is full.
     #[pyo3(signature = (key, /))]
-    fn insert(slf: &Bound<'_, Self>, key: &Bound<'_, PyAny>) -> PyResult<Py<PyAny>> {
+    fn insert<'py>(slf: &Bound<'py, Self>, key: &Bound<'_, PyAny>) -> PyResult<Bound<'py, PyAny>> {
         Self::find(slf, key, |table, key| table.insert(key).map(net::Flow::id))
     }
 
     /// The flow of this ID, or `None`.
     #[pyo3(signature = (id, /))]
-    fn flow(slf: &Bound<'_, Self>, id: i64) -> PyResult<Option<Flow>> {
+    fn flow<'py>(slf: &Bound<'py, Self>, id: i64) -> PyResult<Bound<'py, PyAny>> {
         let table = slf.get().enter()?;
         let flow = id.try_into().ok().and_then(|id| table.flow(id));
-        Ok(flow.map(|flow| Flow::new(slf, flow)))
+        let found = flow.map(|flow| (flow.id(), flow.key()));
+        drop(table);
+        Flow::object(slf, found)
     }
 
     /// For columns: counts a packet of that length for each ID that names a flow.
@@ -202,7 +131,8 @@ impl FlowTable {
     }
 
     fn __iter__<'py>(slf: &Bound<'py, Self>) -> PyResult<Bound<'py, PyIterator>> {
-        let flows: Vec<_> = slf.get().enter()?.iter().map(|flow| Flow::new(slf, flow)).collect();
+        let all: Vec<_> = slf.get().enter()?.iter().map(|flow| (flow.id(), flow.key())).collect();
+        let flows = all.into_iter().map(|(id, key)| Flow { table: slf.clone().unbind(), id, key });
         PyList::new(slf.py(), flows)?.try_iter()
     }
 }
@@ -217,9 +147,41 @@ pub(crate) struct Flow {
     key: net::FlowKey,
 }
 
+static CLASS: Class<Flow> = Class::new();
+
+pub(crate) fn install(py: Python<'_>) -> PyResult<()> {
+    quick::items::<Flow>(py);
+    CLASS.adopt(&py.get_type::<Flow>())
+}
+
+impl quick::Items for Flow {
+    #[inline(always)]
+    fn item<'py>(&self, index: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        self.__getitem__(index.extract()?)?.into_bound_py_any(index.py())
+    }
+}
+
+impl quick::Small for Flow {
+    fn spares() -> &'static Spares<Self> {
+        static SPARES: Spares<Flow> = Spares::new();
+        &SPARES
+    }
+
+    fn release(self, py: Python<'_>) {
+        self.table.drop_ref(py);
+    }
+}
+
 impl Flow {
-    fn new(table: &Bound<'_, FlowTable>, flow: net::Flow<'_>) -> Self {
-        Self { table: table.clone().unbind(), id: flow.id(), key: flow.key() }
+    /// The flow of this ID and key, or `None`.
+    #[inline(always)]
+    fn object<'py>(
+        table: &Bound<'py, FlowTable>,
+        found: Option<(u32, net::FlowKey)>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let py = table.py();
+        let Some((id, key)) = found else { return Ok(py.None().into_bound(py)) };
+        CLASS.make(py, Self { table: table.clone().unbind(), id, key })
     }
 
     #[inline]
@@ -241,8 +203,8 @@ fn value_index(index: isize) -> PyResult<usize> {
 impl Flow {
     /// Its key.
     #[getter]
-    fn key(&self) -> FlowKey {
-        FlowKey(self.key)
+    fn key<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        FlowKey(self.key).into_object(py)
     }
 
     /// Counts a packet of `length` bytes, which keeps the flow from expiring.
@@ -277,6 +239,6 @@ impl Flow {
     }
 
     fn __repr__(&self) -> String {
-        format!("<ixy.Flow {}: {}>", self.id, self.key().__str__())
+        format!("<ixy.Flow {}: {}>", self.id, FlowKey(self.key).__str__())
     }
 }

@@ -9,8 +9,8 @@ use super::compiled;
 use super::turn::Turn;
 use crate::batch::Batch;
 use crate::error::InvalidArgumentError;
-use crate::packet::Packet;
 use crate::queue::Queue;
+use crate::quick;
 use crate::script::{self, Few};
 use crate::send::{self, Backlog, Stop};
 use crate::wait::Timeout;
@@ -41,15 +41,16 @@ impl Verdicts {
         arguments: &Bound<'_, PyTuple>,
     ) -> PyResult<Self> {
         let py = batch.py();
-        let mut verdicts = vec![ixy::DROP; batch.len()?];
-        let mut call = vec![py.None().into_bound(py)];
-        call.extend(arguments);
-        for packet in batch.try_iter()? {
-            let packet = packet?.cast_into::<Packet>()?;
-            let index = packet.get().index;
-            call[0] = packet.into_any();
-            let answer = script::call(function, PyTuple::new(py, &call)?)?;
-            verdicts[index] = verdict(answer.extract().map_err(|_| no_verdict(&answer))?)?;
+        let mut verdicts = vec![ixy::DROP; batch.get().enter_own()?.parsed().0.len()];
+        let packets = Batch::__iter__(batch.clone().unbind())?;
+        let mut caller = script::Caller::new(function, arguments)?;
+        while let Some(packet) = packets.next(py)? {
+            let index = packet.index;
+            let answer = caller.call(packet.into_object(py)?)?;
+            verdicts[index] = match quick::natural(&answer).map(u16::try_from) {
+                Some(Ok(verdict)) => verdict,
+                _ => verdict(answer.extract().map_err(|_| no_verdict(&answer))?)?,
+            };
         }
         Ok(Self(verdicts))
     }
@@ -105,7 +106,7 @@ impl Verdicts {
             compiled::call(entry, &mut turn, arguments)?;
             Ok((turn.port(), turn.unsent().map(Self), turn.is_idle()))
         })?;
-        backlog.finish(py, &queues.0, send::forward_timeout, stop)?;
+        backlog.finish(py, &queues.0, ixy::Batch::forward_timeout, stop)?;
         Ok(outcome)
     }
 
@@ -131,7 +132,7 @@ impl Verdicts {
     ) -> PyResult<usize> {
         let verdicts: Vec<_> =
             self.0.iter().map(|&v| if v == DEFER { ixy::DROP } else { v }).collect();
-        let timeout = send::forward_timeout(batch.enter_own()?.peek());
+        let timeout = batch.enter_own()?.peek().forward_timeout();
         send::by_verdict(py, batch, &verdicts, &queues.0, timeout, stop)
     }
 }

@@ -11,6 +11,7 @@ use super::value;
 use crate::batch::Batch;
 use crate::error::{InvalidArgumentError, StaleError, exception};
 use crate::packet::Packet;
+use crate::quick::{self, Answer, Class, Name, Names, Small, Spares};
 
 /// One header of a packet, or that header of all the packets of a batch.
 #[pyclass(frozen, subclass, generic, module = "ixy._ixy")]
@@ -43,35 +44,115 @@ macro_rules! classes {
                 _ => unreachable!("each layer has a class"),
             }
         }
-
-        impl Header {
-            #[inline]
-            fn into_object(self, py: Python<'_>) -> PyResult<Py<PyAny>> {
-                let (layer, base) = (self.layer, PyClassInitializer::from(self));
-                match layer {
-                    $(Layer::$layer => Py::new(py, base.add_subclass($layer)).map(Py::into_any),)*
-                    _ => unreachable!("each layer has a class"),
-                }
-            }
-        }
     };
 }
 
 classes!(Eth Vlan InnerVlan Arp Ipv4 Ipv6 Fragment Tcp Udp Icmp Icmpv6);
 
+static CLASSES: [Class<Header>; Layer::ALL.len()] = [const { Class::new() }; _];
+static NAMES: [Names<&net::Field>; Layer::ALL.len()] = [const { Names::new() }; _];
+
+pub(crate) fn add_classes(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    let mut classes = Layer::ALL.iter().map(|&layer| class_of(module.py(), layer));
+    classes.try_for_each(|class| module.add(class.name()?, class))
+}
+
 /// Gives packets and batches their headers, and headers their fields.
-pub(crate) fn install(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    let py = module.py();
+pub(crate) fn install(py: Python<'_>) -> PyResult<()> {
     for &layer in Layer::ALL {
         let class = class_of(py, layer);
-        for field in FIELDS.iter().filter(|field| field.layer == layer) {
+        let fields = FIELDS.iter().filter(|field| field.layer == layer);
+        for field in fields.clone() {
             class.setattr(field.name, Field(field))?;
         }
-        module.add(class.name()?, class)?;
+        NAMES[layer as usize].fill(py, fields.map(|field| (field.name, field)));
+        quick::attributes::<Header>(&class);
+        quick::assignments::<Header>(&class);
+        CLASSES[layer as usize].adopt(&class)?;
         py.get_type::<Packet>().setattr(layer.name(), HeaderOf(layer))?;
         py.get_type::<Batch>().setattr(layer.name(), HeaderOf(layer))?;
     }
     Ok(())
+}
+
+impl Header {
+    #[inline(always)]
+    fn into_object(self, py: Python<'_>) -> PyResult<Bound<'_, PyAny>> {
+        CLASSES[self.layer as usize].make(py, self)
+    }
+
+    /// That of `packet`, or `None`.
+    #[inline(always)]
+    pub(crate) fn of_packet<'py>(
+        py: Python<'py>,
+        packet: &Packet,
+        layer: Layer,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        match packet.with_headers(|headers| headers.has(layer))? {
+            true => Self { layer, of: Owner::Packet(packet.clone_ref(py)) }.into_object(py),
+            false => Ok(py.None().into_bound(py)),
+        }
+    }
+
+    #[inline(always)]
+    fn read<'py>(&self, py: Python<'py>, field: &net::Field) -> PyResult<Bound<'py, PyAny>> {
+        match &self.of {
+            Owner::Packet(packet) => {
+                let number = packet.with_headers(
+                    #[inline(always)]
+                    |headers| headers.get(*field),
+                )?;
+                value::to_python(py, field.kind, number.ok_or_else(|| gone(field.layer))?)
+            }
+            Owner::Batch(rows) => rows.read(field)?.into_bound_py_any(py),
+        }
+    }
+
+    #[inline(always)]
+    fn write(&self, field: &net::Field, value: &Bound<'_, PyAny>) -> PyResult<()> {
+        match &self.of {
+            Owner::Packet(packet) => match field.width {
+                1 => write::<1>(packet, field, value),
+                2 => write::<2>(packet, field, value),
+                4 => write::<4>(packet, field, value),
+                6 => write::<6>(packet, field, value),
+                _ => write::<16>(packet, field, value),
+            },
+            Owner::Batch(rows) => rows.write(field, value),
+        }
+    }
+}
+
+impl quick::Attributes for Header {
+    #[inline(always)]
+    fn get<'py>(&self, py: Python<'py>, name: Name) -> Answer<'py> {
+        Some(self.read(py, NAMES[self.layer as usize].get(name)?))
+    }
+}
+
+impl quick::Assignments for Header {
+    #[inline(always)]
+    fn set(&self, name: Name, value: &Bound<'_, PyAny>) -> Option<PyResult<()>> {
+        Some(self.write(NAMES[self.layer as usize].get(name)?, value))
+    }
+}
+
+impl Small for Header {
+    fn spares() -> &'static Spares<Self> {
+        static SPARES: Spares<Header> = Spares::new();
+        &SPARES
+    }
+
+    #[inline(always)]
+    fn release(self, py: Python<'_>) {
+        match self.of {
+            Owner::Packet(packet) => packet.release(py),
+            Owner::Batch(Rows { batch, mask, .. }) => {
+                batch.drop_ref(py);
+                drop(mask.map(|mask| mask.into_bound(py)));
+            }
+        }
+    }
 }
 
 #[pymethods]
@@ -81,11 +162,12 @@ impl Header {
     fn valid(&self, py: Python<'_>) -> PyResult<Py<PyAny>> {
         match &self.of {
             Owner::Packet(packet) => {
-                packet.with(|packet| packet.headers().has(self.layer))?.into_py_any(py)
+                packet.with_headers(|headers| headers.has(self.layer))?.into_py_any(py)
             }
             Owner::Batch(rows) => {
-                let mut lender = rows.batch.get().enter_at(rows.generation)?;
-                Column(Values::Flags(lender.map(|headers| headers.has(self.layer)))).into_py_any(py)
+                let has = |headers: net::Headers<&mut [u8]>| headers.has(self.layer);
+                let flags = rows.batch.get().enter_at(rows.generation)?.map(has);
+                Column(Values::Flags(flags)).into_py_any(py)
             }
         }
     }
@@ -101,7 +183,7 @@ impl Header {
 
     /// The same columns, whose setters change only the packets that `mask` picks.
     #[pyo3(name = "where")]
-    fn masked(&self, py: Python<'_>, mask: &Bound<'_, PyAny>) -> PyResult<Py<PyAny>> {
+    fn masked<'py>(&self, py: Python<'py>, mask: &Bound<'_, PyAny>) -> PyResult<Bound<'py, PyAny>> {
         let Owner::Batch(rows) = &self.of else {
             return Err(PyTypeError::new_err("where is for a batch: for one packet, use if"));
         };
@@ -131,13 +213,14 @@ impl Header {
 }
 
 impl Rows {
-    fn read(&self, field: net::Field) -> PyResult<Column> {
+    #[inline(never)]
+    fn read(&self, field: &net::Field) -> PyResult<Column> {
         let mut lender = self.batch.get().enter_at(self.generation)?;
         let (batch, columns) = lender.parsed();
         macro_rules! read {
             ($variant:ident, $zero:expr) => {{
                 let mut values = vec![$zero; batch.len()];
-                columns.read(batch, field, &mut values);
+                columns.read(batch, *field, &mut values);
                 Values::$variant(values)
             }};
         }
@@ -148,6 +231,7 @@ impl Rows {
         }))
     }
 
+    #[inline(never)]
     fn write(&self, field: &net::Field, value: &Bound<'_, PyAny>) -> PyResult<()> {
         let len = self.batch.get().enter_at(self.generation)?.peek().len();
         let column = match Operand::of(value)? {
@@ -186,24 +270,19 @@ pub(crate) struct HeaderOf(Layer);
 
 #[pymethods]
 impl HeaderOf {
-    fn __get__(
-        slf: &Bound<'_, Self>,
+    fn __get__<'py>(
+        slf: Bound<'py, Self>,
         owner: &Bound<'_, PyAny>,
         _class: &Bound<'_, PyAny>,
-    ) -> PyResult<Py<PyAny>> {
+    ) -> PyResult<Bound<'py, PyAny>> {
         let (py, layer) = (slf.py(), slf.get().0);
-        let of = if let Ok(packet) = owner.cast_exact::<Packet>() {
-            if !packet.get().with(|packet| packet.headers().has(layer))? {
-                return Ok(py.None());
-            }
-            Owner::Packet(packet.get().clone_ref(py))
-        } else if let Ok(batch) = owner.cast_exact::<Batch>() {
-            let generation = batch.get().enter_own()?.peek().generation();
-            Owner::Batch(Rows { batch: batch.clone().unbind(), generation, mask: None })
-        } else {
-            return slf.into_py_any(py);
-        };
-        Header { layer, of }.into_object(py)
+        if let Ok(packet) = owner.cast_exact::<Packet>() {
+            return Header::of_packet(py, packet.get(), layer);
+        }
+        let Ok(batch) = owner.cast_exact::<Batch>() else { return Ok(slf.into_any()) };
+        let generation = batch.get().enter_own()?.peek().generation();
+        let rows = Rows { batch: batch.clone().unbind(), generation, mask: None };
+        Header { layer, of: Owner::Batch(rows) }.into_object(py)
     }
 }
 
@@ -213,32 +292,19 @@ pub(crate) struct Field(&'static net::Field);
 
 #[pymethods]
 impl Field {
-    fn __get__(
-        slf: &Bound<'_, Self>,
+    fn __get__<'py>(
+        slf: Bound<'py, Self>,
         header: &Bound<'_, PyAny>,
         _class: &Bound<'_, PyAny>,
-    ) -> PyResult<Py<PyAny>> {
-        let (py, field) = (slf.py(), slf.get().0);
-        match header.cast::<Header>().map(|header| &header.get().of) {
-            Ok(Owner::Packet(packet)) => {
-                match packet.with(|packet| packet.headers().get(*field))? {
-                    Some(number) => value::to_python(py, field.kind, number),
-                    None => Err(gone(field.layer)),
-                }
-            }
-            Ok(Owner::Batch(rows)) => rows.read(*field)?.into_py_any(py),
-            Err(_) => slf.into_py_any(py),
+    ) -> PyResult<Bound<'py, PyAny>> {
+        match header.cast::<Header>() {
+            Ok(header) => header.get().read(slf.py(), slf.get().0),
+            Err(_) => Ok(slf.into_any()),
         }
     }
 
-    fn __set__(&self, header: &Bound<'_, Header>, value: &Bound<'_, PyAny>) -> PyResult<()> {
-        match &header.get().of {
-            Owner::Packet(packet) => {
-                let number = value::for_field(self.0, value)?;
-                packet.with(|packet| set(&mut packet.headers(), *self.0, number))?
-            }
-            Owner::Batch(rows) => rows.write(self.0, value),
-        }
+    fn __set__(&self, header: &Header, value: &Bound<'_, PyAny>) -> PyResult<()> {
+        header.write(self.0, value)
     }
 
     fn __repr__(&self) -> String {
@@ -246,12 +312,25 @@ impl Field {
     }
 }
 
+/// With a constant width, a field is set in half the time.
 #[inline(always)]
-fn set(headers: &mut net::Headers<&mut [u8]>, field: net::Field, number: u128) -> PyResult<()> {
-    headers.set(field, number).map_err(|error| match headers.has(field.layer) {
-        true => InvalidArgumentError::new_err(error.to_string()),
-        false => gone(field.layer),
-    })
+fn write<const WIDTH: u8>(
+    packet: &Packet,
+    field: &net::Field,
+    value: &Bound<'_, PyAny>,
+) -> PyResult<()> {
+    let number = value::for_field(field, value)?;
+    packet.with_headers(
+        #[inline(always)]
+        |mut headers| {
+            let mut sized = *field;
+            sized.width = WIDTH;
+            headers.set(sized, number).map_err(|error| match headers.has(field.layer) {
+                true => InvalidArgumentError::new_err(error.to_string()),
+                false => gone(field.layer),
+            })
+        },
+    )?
 }
 
 #[cold]

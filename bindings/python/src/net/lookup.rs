@@ -11,7 +11,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
 
 use super::column::{Column, Values};
-use super::flows::FlowKey;
+use super::key::FlowKey;
 use super::value;
 use crate::error::{InvalidArgumentError, exception};
 use crate::script;

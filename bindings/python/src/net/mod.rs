@@ -8,6 +8,7 @@ pub(crate) mod compiled;
 pub(crate) mod flows;
 pub(crate) mod handler;
 pub(crate) mod header;
+pub(crate) mod key;
 pub(crate) mod lookup;
 pub(crate) mod turn;
 pub(crate) mod value;

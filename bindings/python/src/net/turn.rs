@@ -4,13 +4,13 @@
 //! turn sends each batch and receives the next by itself. None of this needs the GIL.
 
 use std::borrow::BorrowMut;
-use std::sync::MutexGuard;
 use std::time::{Duration, Instant};
 
 use pyo3::PyResult;
 
 use super::handler::DEFER;
 use crate::error::exception;
+use crate::exclusive::Guard;
 use crate::loans::Lender;
 use crate::queue::Entered;
 use crate::send::Backlog;
@@ -19,7 +19,7 @@ const CAPACITY: usize = ixy::Batch::CAPACITY;
 
 pub(crate) struct Turn<'a, 'q> {
     /// One for each queue, since a batch that changes its port costs two atomic operations.
-    batches: Vec<MutexGuard<'a, Lender>>,
+    batches: Vec<Guard<'a, Lender>>,
     /// Which of them is at hand.
     at: usize,
     /// How many of its packets compiled code has been given. They are yet to be sent.
@@ -45,13 +45,13 @@ struct Traffic<'a, 'q> {
 }
 
 impl<'a, 'q> Turn<'a, 'q> {
-    pub(crate) fn of_batch(batch: MutexGuard<'a, Lender>, port: usize) -> Self {
+    pub(crate) fn of_batch(batch: Guard<'a, Lender>, port: usize) -> Self {
         Self::new(vec![batch], Source::Batch(port))
     }
 
     pub(crate) fn of_queues(
         queues: &'a mut [Entered<'q>],
-        batches: Vec<MutexGuard<'a, Lender>>,
+        batches: Vec<Guard<'a, Lender>>,
         next: usize,
         length: Duration,
         backlog: &'a mut Backlog,
@@ -62,7 +62,7 @@ impl<'a, 'q> Turn<'a, 'q> {
         Self::new(batches, Source::Queues(traffic))
     }
 
-    fn new(batches: Vec<MutexGuard<'a, Lender>>, source: Source<'a, 'q>) -> Self {
+    fn new(batches: Vec<Guard<'a, Lender>>, source: Source<'a, 'q>) -> Self {
         Self { batches, at: 0, given: 0, verdicts: [ixy::DROP; CAPACITY], source }
     }
 

@@ -12,24 +12,27 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyInt, PyString, PyTuple};
 
 use crate::error::{InvalidArgumentError, exception};
-use crate::script;
+use crate::{quick, script};
 
-static IPV6_ADDRESS: script::Import = script::Import::new("ipaddress", "IPv6Address");
-
-#[inline]
-pub(crate) fn to_python(py: Python<'_>, kind: Kind, number: u128) -> PyResult<Py<PyAny>> {
+#[inline(always)]
+pub(crate) fn to_python(py: Python<'_>, kind: Kind, number: u128) -> PyResult<Bound<'_, PyAny>> {
     match kind {
-        Kind::Flag => (number != 0).into_py_any(py),
-        Kind::Ipv6 => IPV6_ADDRESS.call(py, (number,)).map(Bound::unbind),
-        _ => (number as i64).into_py_any(py),
+        Kind::Flag => (number != 0).into_bound_py_any(py),
+        Kind::Ipv6 => ipv6_address(py, number),
+        _ => (number as i64).into_bound_py_any(py),
     }
 }
 
+#[inline(never)]
+fn ipv6_address(py: Python<'_>, bits: u128) -> PyResult<Bound<'_, PyAny>> {
+    static CLASS: script::Import = script::Import::new("ipaddress", "IPv6Address");
+    CLASS.call(py, (bits,))
+}
+
 /// A value that fits `field`: a number, or an address as text, bytes or an `ipaddress` object.
-#[inline]
+#[inline(always)]
 pub(crate) fn for_field(field: &Field, value: &Bound<'_, PyAny>) -> PyResult<u128> {
-    if value.is_instance_of::<PyInt>()
-        && let Ok(number @ 0..) = value.extract::<i64>()
+    if let Some(number) = quick::natural(value)
         && number as u128 <= field.max()
     {
         return Ok(number as u128);
@@ -37,6 +40,7 @@ pub(crate) fn for_field(field: &Field, value: &Bound<'_, PyAny>) -> PyResult<u12
     unusual(field, value)
 }
 
+#[inline(never)]
 fn unusual(field: &Field, value: &Bound<'_, PyAny>) -> PyResult<u128> {
     let is_address = !matches!(field.kind, Kind::Number | Kind::Flag);
     if is_address && (value.is_instance_of::<PyString>() || value.get_type().hasattr("packed")?) {
@@ -65,8 +69,16 @@ pub(crate) fn out_of_range(field: &Field, value: impl std::fmt::Display) -> PyEr
 }
 
 /// An address of either version. A number is IPv4's.
-#[inline]
+#[inline(always)]
 pub(crate) fn address(value: &Bound<'_, PyAny>) -> PyResult<IpAddr> {
+    match quick::natural(value).map(u32::try_from) {
+        Some(Ok(bits)) => Ok(Ipv4Addr::from_bits(bits).into()),
+        _ => unusual_address(value),
+    }
+}
+
+#[inline(never)]
+fn unusual_address(value: &Bound<'_, PyAny>) -> PyResult<IpAddr> {
     if value.is_instance_of::<PyInt>() {
         let refuse = |_| InvalidArgumentError::new_err(format!("{value} is not an IPv4 address"));
         return Ok(Ipv4Addr::from_bits(value.extract().map_err(refuse)?).into());
@@ -80,10 +92,11 @@ pub(crate) fn address(value: &Bound<'_, PyAny>) -> PyResult<IpAddr> {
     net::parse_ip(&script::text(value)?).map_err(exception)
 }
 
-pub(crate) fn from_address(py: Python<'_>, address: IpAddr) -> PyResult<Py<PyAny>> {
+#[inline(always)]
+pub(crate) fn from_address(py: Python<'_>, address: IpAddr) -> PyResult<Bound<'_, PyAny>> {
     match address {
-        IpAddr::V4(address) => address.to_bits().into_py_any(py),
-        IpAddr::V6(address) => to_python(py, Kind::Ipv6, address.to_bits()),
+        IpAddr::V4(address) => address.to_bits().into_bound_py_any(py),
+        IpAddr::V6(address) => ipv6_address(py, address.to_bits()),
     }
 }
 
