@@ -71,7 +71,7 @@ export class Packet extends Headers {
 
   /** The byte at `offset`, counted from the start of the Ethernet header. */
   getUint8(offset: number): number {
-    return this.#bytes[this.#place(offset, 1)];
+    return this.#view.getUint8(this.#place(offset, 1));
   }
 
   /** The two bytes at `offset`, in network byte order. */
@@ -87,20 +87,20 @@ export class Packet extends Headers {
   /** Refuses a value that does not fit, as all setters do. */
   setUint8(offset: number, value: number): void {
     if (typeof value !== "number" || (value & 0xff) !== value) whole("the value", value, 0xff);
-    this.#bytes[this.#place(offset, 1)] = value;
-    this.#frame.layers = 0;
+    this.#view.setUint8(this.#place(offset, 1), value);
+    this.#forgetHeaders();
   }
 
   setUint16(offset: number, value: number): void {
     if (typeof value !== "number" || (value & 0xffff) !== value) whole("the value", value, 0xffff);
     this.#view.setUint16(this.#place(offset, 2), value);
-    this.#frame.layers = 0;
+    this.#forgetHeaders();
   }
 
   setUint32(offset: number, value: number): void {
     if (typeof value !== "number" || value >>> 0 !== value) whole("the value", value);
     this.#view.setUint32(this.#place(offset, 4), value);
-    this.#frame.layers = 0;
+    this.#forgetHeaders();
   }
 
   /** A copy of its bytes from `start` up to `end`: all of them unless told. */
@@ -263,10 +263,16 @@ export class Packet extends Headers {
 
   /** Where in the pool the `size` bytes at `offset` are. */
   #place(offset: number, size: number): number {
-    if (typeof offset !== "number" || offset >>> 0 !== offset || offset + size > this.#length) {
-      throw this.#refusal(offset, size);
+    // In this form V8 drops the check after a script's own `packet.length > offset`.
+    if (typeof offset === "number" && offset >>> 0 === offset && offset + size - 1 < this.#length) {
+      return (this.#start + offset) | 0;
     }
-    return (this.#start + offset) | 0;
+    throw this.#refusal(offset, size);
+  }
+
+  /** V8 drops this for a handler that reads no headers. */
+  #forgetHeaders(): void {
+    if (this.#frame !== UNPARSED) this.#frame.layers = 0;
   }
 
   #refusal(offset: number, size: number): IxyError {
@@ -365,7 +371,7 @@ export class Packet extends Headers {
         try {
           for (let index = 0; index < length; index++) {
             point(cursor, index);
-            if (cursor.#frame !== unparsed) cursor.#frame.layers = 0;
+            cursor.#forgetHeaders();
             verdicts[index] = checkVerdict(handler(cursor, from));
           }
         } finally {

@@ -165,8 +165,7 @@ impl Batch {
         };
         // The compiler's own unrolling takes longer to set up than a small batch takes in all.
         let (eights, rest) = self.offsets().as_chunks::<8>();
-        // Copied first, so that no offset is loaded behind a store whose address is not yet known.
-        eights.iter().for_each(|&eight| eight.iter().for_each(add));
+        eights.iter().for_each(|eight| eight.iter().for_each(add));
         (0..7).map_while(|index| rest.get(index)).for_each(add);
     }
 

@@ -22,10 +22,10 @@ const STEP: usize = 256;
 pub(super) fn wrap(opened: Opened, sim: Simulation, files: Files, pace: Pace) -> Opened {
     let end = Arc::clone(&sim.end);
     sim.bus.nic.on_end(Box::new(move || event::raise(&end)));
-    let unread = Arc::new(AtomicUsize::new(0));
+    let (unclaimed, is_alone) = (Arc::new(AtomicUsize::new(0)), opened.queues.len() == 1);
     let wrap_queue = |(rx, tx)| -> (Box<dyn Receive>, Box<dyn Transmit>) {
-        let unread = if sim.stepped { Arc::clone(&unread) } else { Arc::new(usize::MAX.into()) };
-        let rx = SimRx { ring: rx, sim: sim.clone(), unread };
+        let (unread, unclaimed) = (if sim.stepped { 0 } else { usize::MAX }, unclaimed.clone());
+        let rx = SimRx { ring: rx, sim: sim.clone(), unread, unclaimed, is_alone };
         (Box::new(rx), Box::new(SimTx { ring: tx, sim: sim.clone(), output: files.output() }))
     };
     let queues = opened.queues.into_iter().map(wrap_queue).collect();
@@ -130,14 +130,17 @@ impl Device for SimDevice {
 struct SimRx {
     ring: Box<dyn Receive>,
     sim: Simulation,
-    /// How much of the last step may still be in the port's rings. Without steps it never runs
-    /// out, and each queue has its own. Threads that race for it only move the next step.
-    unread: Arc<AtomicUsize>,
+    /// How much this queue may ask for before it looks at `unclaimed`. Without steps, no end.
+    unread: usize,
+    /// What the last step brought the port's queues. Threads that race for it only move the next.
+    unclaimed: Arc<AtomicUsize>,
+    is_alone: bool,
 }
 
 impl SimRx {
     fn step(&mut self) {
-        self.unread.store(self.sim.bus.nic.step(STEP).received, Relaxed);
+        self.unread = 0;
+        self.unclaimed.store(self.sim.bus.nic.step(STEP).received, Relaxed);
     }
 
     #[cold]
@@ -149,10 +152,13 @@ impl SimRx {
         cache: &mut Cache,
         counters: &RxCounters,
     ) -> Result<()> {
-        if self.unread.load(Relaxed) == 0 {
+        if self.unread == 0 && self.unclaimed.load(Relaxed) == 0 {
             self.step();
         }
-        self.unread.store(self.unread.load(Relaxed).saturating_sub(max), Relaxed);
+        let left = self.unclaimed.load(Relaxed);
+        let claimed = if self.is_alone { left } else { left.min(max) };
+        self.unclaimed.store(left - claimed, Relaxed);
+        self.unread = claimed.saturating_sub(max);
         self.ring.recv(batch, max, cache, counters)
     }
 }
@@ -165,10 +171,10 @@ impl Receive for SimRx {
         cache: &mut Cache,
         counters: &RxCounters,
     ) -> Result<()> {
-        let Some(unread) = self.unread.load(Relaxed).checked_sub(max) else {
+        let Some(unread) = self.unread.checked_sub(max) else {
             return self.step_and_recv(batch, max, cache, counters);
         };
-        self.unread.store(unread, Relaxed);
+        self.unread = unread;
         self.ring.recv(batch, max, cache, counters)
     }
 
