@@ -9,11 +9,12 @@ import sys
 import threading
 import time
 from pathlib import Path
+from subprocess import PIPE
 
 from contenders import FLAWLESS, FORWARDERS, LANGUAGES, Stepped, numbers, output_of
 from results import Row, compare, interleave
 
-ROUNDS = 3
+ROUNDS = 5
 #: Two ports of 10 Gbit/s, with frames of 64 bytes.
 LINE_RATE = 29.76
 START_SECONDS, MEGABYTES = 0.5, 64
@@ -28,7 +29,7 @@ def megabytes(pid: int) -> float:
 def at_full_speed(language: str) -> tuple[float, float]:
     """The Mpps that both ports send in the second second, and the megabytes held by then."""
     words = [*FORWARDERS[language], "sim:gen=64", "sim:gen=64"]
-    with subprocess.Popen(words, stdout=subprocess.PIPE, text=True) as child:
+    with subprocess.Popen(words, stdout=PIPE, text=True) as child:
         assert child.stdout
         (deadline := threading.Timer(60, child.kill)).start()
         output, held = "", 0.0
@@ -41,6 +42,17 @@ def at_full_speed(language: str) -> tuple[float, float]:
     if child.returncode != 0 or output.count(FLAWLESS) != 2:
         sys.exit(f"{' '.join(words)} went wrong:\n{output}")
     return sum(map(float, re.findall(r"TX: .* ([\d.]+) Mpps", output)[2:4])), held
+
+
+def node_alone() -> float:
+    """The megabytes that Node holds without ixy, once it has compiled one loop."""
+    script = (
+        "let x = 0; for (let n = 0; n < 1e8; n++) x ^= n; console.log(x); process.stdin.resume()"
+    )
+    with subprocess.Popen(["node", "-e", script], stdin=PIPE, stdout=PIPE) as child:
+        assert child.stdout
+        child.stdout.readline()
+        return megabytes(child.pid)
 
 
 def seconds_for_one_frame(language: str) -> float:
@@ -62,9 +74,10 @@ def measure() -> list[Row]:
         # What the program could do with frames from another core, if it never had to wait for them.
         alone = 1000 / Stepped(name, 256, "cross-core").cost("ns")
         figures = rate, LINE_RATE, "line rate", "Mpps", rate / LINE_RATE, spread
+        bare = {"without ixy": node_alone()} if name == "node" else {}
         rows += [
             Row(f"{name}-wall-clock", "simulated", *figures, 1, {"alone": alone}),
             limit(f"{name}-start", seconds, ROUNDS * [START_SECONDS], unit="s"),
-            limit(f"{name}-memory", sizes, ROUNDS * [MEGABYTES], unit="MB"),
+            limit(f"{name}-memory", sizes, ROUNDS * [MEGABYTES], unit="MB", details=bare),
         ]
     return rows

@@ -9,20 +9,23 @@ from contenders import CORE, numbers, verified
 from instructions import per_packet
 from results import ROOT, Row, compare, interleave
 
-ROUNDS = 5
+ROUNDS = 9
 FRAMES = 1 << 21
 #: More ports or queues may cost a quarter more and still count as flat.
 FLAT = 1 / 1.25
 
 
-def run(workers: int, ports: int, queues: int, frames: int, prefix: Sequence[str]) -> str:
-    address = f"sim:gen=64,step=1,batch=32,flows=1024,{queues=},count={frames}"
+def run(
+    workers: int, ports: int, queues: int, frames: int, prefix: Sequence[str], step: str = "1"
+) -> str:
+    address = f"sim:gen=64,step={step},batch=32,flows=1024,{queues=},count={frames}"
     program = [f"{ROOT}/target/release/ixy-bench-workers", str(workers), str(ports), address]
     return verified([*prefix, *program], frames, workers * ports)
 
 
-def ticks(ports: int, queues: int) -> float:
-    output = run(1, ports, queues, FRAMES, ["taskset", "-c", CORE])
+def ticks(ports: int, queues: int, step: str = "1") -> float:
+    frames = FRAMES // 4 if step == "dram" else FRAMES
+    output = run(1, ports, queues, frames, ["taskset", "-c", CORE], step)
     return statistics.mean(numbers(r"([\d.]+) ticks", output))
 
 
@@ -43,6 +46,9 @@ def measure() -> list[Row]:
         "2 ports, 1 queue": functools.partial(ticks, 2, 1),
         "8 ports": functools.partial(ticks, 8, 1),
         "8 queues": functools.partial(ticks, 2, 8),
+        "2 ports, 1 queue, DRAM": functools.partial(ticks, 2, 1, "dram"),
+        "8 ports dram": functools.partial(ticks, 8, 1, "dram"),
+        "8 queues dram": functools.partial(ticks, 2, 8, "dram"),
         "1 worker": functools.partial(wall_nanoseconds, 1),
         "2 workers": functools.partial(wall_nanoseconds, 2),
     }
@@ -64,6 +70,8 @@ def measure() -> list[Row]:
     return [
         row("8 ports", "2 ports, 1 queue", FLAT),
         row("8 queues", "2 ports, 1 queue", FLAT),
+        row("8 ports dram", "2 ports, 1 queue, DRAM", FLAT),
+        row("8 queues dram", "2 ports, 1 queue, DRAM", FLAT),
         counted("8-ports-instructions", [instructions(8, 1)]),
         counted("8-queues-instructions", [instructions(2, 8)]),
         row("2 workers", "1 worker", 1.8, "ns/packet"),

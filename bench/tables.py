@@ -134,7 +134,8 @@ def wall_clock(measured: Rows) -> str:
         alone = rate.details["alone"]
         limit = "The simulator" if rate.ours < 0.8 * alone else "The forwarder"
         speed = figure(rate.ours), f"{rate.ratio:.0%}", figure(alone), limit
-        body.append([label, *speed, f"{start.ours:.2f} s", f"{size.ours:.0f} MB"])
+        bare = "".join(f" ({held:.0f} {how})" for how, held in size.details.items())
+        body.append([label, *speed, f"{start.ours:.2f} s", f"{size.ours:.0f} MB{bare}"])
     head = ["Forwarder", "Mpps", "Of line rate", "Alone, Mpps", "Limited by", "Start", "Memory"]
     return table(head, body)
 

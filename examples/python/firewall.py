@@ -15,16 +15,16 @@ def finds_neighbours(packet: ixy.Packet) -> bool:
 
 
 def stateful(packet: ixy.Packet, port: int, rules: ixy.RuleList, flows: ixy.FlowTable) -> int:
-    if finds_neighbours(packet):
-        return 1 - port
     key = packet.flow_key
     if key is None:
-        return ixy.DROP
+        return 1 - port if finds_neighbours(packet) else ixy.DROP
     # Both directions of a conversation go under the key of the outgoing one.
     outgoing = key if port == INSIDE else key.reversed()
     flow = flows.get(outgoing)
-    if flow is None and rules.get(key, int(port == INSIDE)):
-        flow = flows.insert(outgoing)
+    if flow is None:
+        if finds_neighbours(packet):
+            return 1 - port
+        flow = flows.insert(outgoing) if rules.get(key, int(port == INSIDE)) else None
     if flow is None:
         return ixy.DROP
     flow.count(len(packet))

@@ -28,7 +28,8 @@ def translate(
         flow = flows.insert(key) if has_ports(packet, ECHO_REQUEST) else None
         if flow is None:
             return ixy.DROP
-        flow[0], flow[1] = eth.src >> 32, eth.src & 0xFFFF_FFFF
+        host = eth.src
+        flow[0], flow[1] = host >> 32, host & 0xFFFF_FFFF
         ip.src, eth.dst = ips[OUTSIDE], macs[GATEWAY]
         set_inner_port(packet, port, FIRST_PORT + flow.id)
     else:
@@ -46,10 +47,10 @@ def translate(
 
 def has_ports(packet: ixy.Packet, echo: int) -> bool:
     """An echo's identifier serves as its ports."""
+    if packet.tcp is not None or packet.udp is not None:
+        return True
     icmp = packet.icmp
-    return (
-        packet.udp is not None or packet.tcp is not None or (icmp is not None and icmp.type == echo)
-    )
+    return icmp is not None and icmp.type == echo
 
 
 def answers(reply: ixy.FlowKey, request: ixy.FlowKey) -> bool:
