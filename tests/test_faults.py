@@ -21,7 +21,8 @@ FRAMES = 3000
 SOURCE = f"sim:gen=64,count={FRAMES}"
 # Too few to fill a transmit ring.
 TRICKLE = "sim:gen=64,count=100"
-LIVE = f"{SOURCE},rate=0.01"
+# Enough to fill a transmit ring, even if a busy machine makes the forwarder miss most of them.
+LIVE = "sim:gen=64,count=50000,rate=0.01"
 ALL_ARRIVED = f"{FRAMES} numbered frames arrived: nothing lost"
 STALLED = "the transmit ring has stalled"
 GONE = "the device is gone"
@@ -55,7 +56,9 @@ SIMULATED = {
     sink("master-hangs@1000+reset-hangs@1000"): Expected(1, [WITHHELD, "for the reset"], 2),
     sink("link-down"): Expected(1, ["link has been down for 10s", "tx_abandoned 511"], 10),
     sink("link-down", TRICKLE): Expected(1, ["link has been down", "tx_abandoned 100"], 10),
-    sink("link-down@1000", LIVE): Expected(0, [r"tx_full \d+", "because the link was down"], 10),
+    sink("link-down@1000", LIVE): Expected(
+        0, [r"tx_full \d+", "because the link was down"], 10
+    ),
     sink("slow-link", TRICKLE): Expected(0, ["100 numbered frames arrived: nothing lost"], 1),
     sink("link-down+link-up@6000ms"): Expected(0, [ALL_ARRIVED], 6),
     (source("link-flap")[0], "sim:fault=link-flap@1000"): Expected(0, [ALL_ARRIVED]),
