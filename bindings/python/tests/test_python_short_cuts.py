@@ -1,7 +1,6 @@
 """The short cuts to attributes, items and small objects give what Python's usual way gives."""
 
 import ctypes
-import functools
 import gc
 import sys
 from contextlib import suppress
@@ -108,12 +107,14 @@ def test_objects_give_back_what_they_hold():
         flows.insert(packet.flow_key).count(packet.ipv4.length)
         return ixy.DROP
 
-    feed = functools.partial(ixy.feed, FRAMES, 0, touch)
+    def counts():
+        ixy.feed(FRAMES, 0, touch)
+        gc.collect()  # Without a GIL, only this adds up the threads' references to a class.
+        return [sys.getrefcount(it) for it in held]
+
     held = flows, ixy.Packet, ixy.Flow, ixy.FlowKey, type(ixy.parse(FRAMES[0]).ipv4)
-    feed()
-    before = [sys.getrefcount(it) for it in held]
-    feed()
-    assert [sys.getrefcount(it) for it in held] == before
+    before = counts()
+    assert counts() == before
 
 
 def test_headers_follow_a_packet_that_changes_within_a_run():
