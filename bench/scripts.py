@@ -95,7 +95,8 @@ class Contest:
             sys.exit(f"the {self.workload.example} ({speed}) sends other frames than dpkt's")
 
     def nanoseconds(self, speed: str, batch: int) -> float:
-        count = TIMED // 8 if speed == "packets" else TIMED
+        # V8 compiles for up to a second on the one core, which must stay under half of the run.
+        count = {"packets": TIMED // 8, "node": 4 * TIMED}.get(speed, TIMED)
         output, passes = self.run(speed, f"{batch=},{count=}"), 2 * count // len(self.arrivals)
         sent = sum(numbers(r"sent (\d+) packets", output))
         expected = len(self.expected) + (passes - 1) * self.sent_later

@@ -157,23 +157,23 @@ export class Frame {
     if (!(this.layers & State.Routed)) this.patchPseudo(change);
   }
 
+  /**
+   * One's complement has two zeros, and UDP keeps 0 for "none". No branch chooses between them:
+   * when one is first taken, V8 compiles the whole handler again.
+   */
   patchTransport(change: number): void {
     const { view, layers } = this;
     const at = this.transport + (layers & Layer.Udp ? 6 : layers & Layer.Tcp ? 16 : 2);
     const old = view.getUint16(at);
-    if (old === 0 && layers & Layer.Udp) return;
+    if (layers & Layer.Udp && old === 0) return;
     const checksum = patched(old, change);
-    view.setUint16(at, checksum);
-    if (checksum === 0) this.chooseZero(at);
+    view.setUint16(at, layers & Layer.Udp ? checksum | ((checksum - 1) >> 31) : checksum);
+    if (layers & Layer.Icmp && checksum === 0) this.mendBlankIcmp(at);
   }
 
-  /**
-   * One's complement has two zeros. UDP keeps 0 for "none", and a message of nothing but zeros,
-   * which only ICMP can have, sums up only with the other.
-   */
-  chooseZero(at: number): void {
-    const blank = this.layers & Layer.Icmp && !this.copy(this.transport, this.end).some(Boolean);
-    if (blank || this.layers & Layer.Udp) this.view.setUint16(at, 0xffff);
+  /** A message of nothing but zeros, which only ICMP can have, sums up only with the other zero. */
+  mendBlankIcmp(at: number): void {
+    if (!this.copy(this.transport, this.end).some(Boolean)) this.view.setUint16(at, 0xffff);
   }
 
   ipv4ChecksumOk(): boolean {
