@@ -56,9 +56,7 @@ SIMULATED = {
     sink("master-hangs@1000+reset-hangs@1000"): Expected(1, [WITHHELD, "for the reset"], 2),
     sink("link-down"): Expected(1, ["link has been down for 10s", "tx_abandoned 511"], 10),
     sink("link-down", TRICKLE): Expected(1, ["link has been down", "tx_abandoned 100"], 10),
-    sink("link-down@1000", LIVE): Expected(
-        0, [r"tx_full \d+", "because the link was down"], 10
-    ),
+    sink("link-down@1000", LIVE): Expected(0, [r"tx_full \d+", "because the link was down"], 10),
     sink("slow-link", TRICKLE): Expected(0, ["100 numbered frames arrived: nothing lost"], 1),
     sink("link-down+link-up@6000ms"): Expected(0, [ALL_ARRIVED], 6),
     (source("link-flap")[0], "sim:fault=link-flap@1000"): Expected(0, [ALL_ARRIVED]),
