@@ -155,11 +155,10 @@ impl Device {
         let written_back = [info, (len as u64) << 32 | u64::from(status | RXD_DD | RXD_EOP)];
         let mut done = 0;
         while done < limit {
-            let ring = &mut self.rx[queue];
+            let (stale, ring) = (self.stale_bits(), &mut self.rx[queue]);
             let (address, wanted) = (ring.address(ring.head), ring.burst(limit - done));
             let descriptors =
                 self.memory.descriptors(address, &mut self.copies[..wanted], Access::Write)?;
-            let stale = if self.strict { u64::from(RXD_DD) } else { 0 };
             let fresh = descriptors.iter().take_while(move |[_, header]| header & stale == 0);
             let buffers = fresh.map(|&[address, _]| address);
             let filled = match writer.flows() {
@@ -296,17 +295,18 @@ impl Device {
     fn fetch_buffer(&mut self, queue: usize, descriptor: u64, reach: usize) -> Outcome<u64> {
         let [address, header] = self.memory.descriptor(descriptor)?;
         require!(
-            is_fresh(header) || !self.strict,
+            header & self.stale_bits() == 0,
             "receive queue {queue} was given a descriptor whose done bit is still set"
         );
         self.memory.probe(address, reach)?;
         Ok(address)
     }
-}
 
-/// Whether the driver has cleared the done bit. Linux does not, and watches the length instead.
-fn is_fresh(second_half: u64) -> bool {
-    second_half & u64::from(RXD_DD) == 0
+    /// What a driver must have cleared in a descriptor's second half. Linux leaves the done bit,
+    /// and watches the length instead.
+    fn stale_bits(&self) -> u64 {
+        if self.strict { RXD_DD.into() } else { 0 }
+    }
 }
 
 enum Stored {
