@@ -20,6 +20,8 @@ from results import ROOT, WORK, Row, compare, interleave
 from workloads import FLOWS, FRAMES, OWN_MACS, ROUTES, WARM_UP, Workload
 
 ROUNDS = 7
+#: For rows that have no target, or are far from it.
+FEW_ROUNDS = 3
 #: Frames into each port in a timed run.
 TIMED = 32 * FRAMES
 FOLDER = WORK / "scripts"
@@ -132,7 +134,7 @@ def contest(name: str, workload: Workload, speeds: list[str]) -> list[Row]:
 
     row, rows = functools.partial(compare, medium="simulated", unit="ns/packet", pick=min), []
     # Only batch 256 has targets, and each start of a compiled function takes seconds.
-    for batch, rounds in (256, ROUNDS), (32, 3):
+    for batch, rounds in (256, ROUNDS), (32, FEW_ROUNDS):
         contenders: dict[str, Callable[[], float]] = {"dpkt": rig.nanoseconds_in_dpkt}
         contenders |= {speed: functools.partial(rig.nanoseconds, speed, batch) for speed in speeds}
         costs = interleave(contenders, rounds)
@@ -183,10 +185,10 @@ def million_routes(speeds: list[str]) -> list[Row]:
     (FOLDER / "file").write_text(workloads.routes_text(routes))
     row, rows = functools.partial(compare, medium="simulated", peer_name="limit", target=1), []
     contenders = {speed: functools.partial(load, speed) for speed in speeds}
-    for speed, runs in interleave(contenders, 3).items():
+    for speed, runs in interleave(contenders, FEW_ROUNDS).items():
         (seconds, sizes), name = zip(*runs, strict=True), f"million-routes-{speed}"
-        rows.append(row(f"{name}-time", seconds, 3 * [LOAD_SECONDS], unit="s"))
-        rows.append(row(f"{name}-memory", sizes, 3 * [LOAD_MEGABYTES], unit="MB"))
+        rows.append(row(f"{name}-time", seconds, FEW_ROUNDS * [LOAD_SECONDS], unit="s"))
+        rows.append(row(f"{name}-memory", sizes, FEW_ROUNDS * [LOAD_MEGABYTES], unit="MB"))
     return rows
 
 
