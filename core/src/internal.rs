@@ -15,9 +15,9 @@ pub use crate::named::{MAX_NAMES, counters, thread_cells};
 pub use crate::net::columns::Columns;
 pub use crate::net::field::covered;
 pub use crate::net::inner::{OuterChecksum, Place};
-pub use crate::net::table::{AgeingStep, Keyed, OFFSETS, Offsets, Words};
+pub use crate::net::table::{AgeingStep, FlowKeys, OFFSETS, Offsets, Words};
 pub use crate::port::{Alarm, Backoff};
-pub use crate::process::{ForkSafe, Level as LockLevel, Process};
+pub use crate::process::{ForkSafe, ForkSafeGuard, Level as LockLevel, Process};
 pub use crate::verdict::{MAX_QUEUES, MAX_TOO_BIG, MAX_WORKERS, TO_WORKER, TOO_BIG};
 pub use crate::worker::{Group, Sending, Step, Worker, no_such_queue, pin};
 

@@ -48,6 +48,7 @@ pub trait Value: Copy + sealed::Sealed {
 }
 
 mod sealed {
+    #[expect(unnameable_types, reason = "so that no other crate implements `Value`")]
     pub trait Sealed {}
 }
 

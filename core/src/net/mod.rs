@@ -41,7 +41,7 @@ pub use inner::Inner;
 pub use layout::{Layer, Layout};
 pub use table::{
     Connections, Flow, FlowKey, FlowTable, Key, KeyMap, Limiter, Nat, NatMapping, NextHop, Prefix,
-    RouteTable, Rule, RuleList, Target,
+    RoutePath, RouteTable, Rule, RuleList, Target,
 };
 pub use text::{format_mac, parse_interface, parse_ip, parse_mac};
 pub use tunnel::Tunnel;

@@ -21,7 +21,7 @@ use super::hash::{bucket_of, place_buckets};
 use super::key::{IPV4_KEY, KEY, KIND};
 use super::offsets::record::{self, BYTES, IDLE, NEXT, PACKETS, VALUES};
 use super::offsets::table::*;
-use super::{FlowKey, Keyed, Words, prefetch};
+use super::{FlowKey, FlowKeys, Words, prefetch};
 use crate::error::warning;
 use crate::named::{Fill, Gauge, listed};
 use crate::{Batch, Error, Result};
@@ -117,7 +117,7 @@ impl FlowTable {
     /// The same for up to a batch of any keys.
     #[inline(always)]
     #[doc(hidden)]
-    pub fn prefetch_keys(&self, keys: impl Keyed) {
+    pub fn prefetch_keys(&self, keys: impl FlowKeys) {
         prefetch::flows(&self.words, keys);
     }
 

@@ -9,7 +9,7 @@ use crate::memory::Column;
 use crate::net::Headers;
 
 /// Up to a batch of packets or keys.
-pub trait Keyed {
+pub trait FlowKeys {
     /// For each of them, the first words of the key that it most likely has, which are all of IPv4's.
     /// Gives how many there are.
     fn guess(&self, columns: &mut [Column; IPV4_KEY]) -> usize;
@@ -19,7 +19,7 @@ pub trait Keyed {
 }
 
 /// So many keys, which the function gives by their index.
-impl<F: Fn(usize) -> Option<FlowKey>> Keyed for (usize, F) {
+impl<F: Fn(usize) -> Option<FlowKey>> FlowKeys for (usize, F) {
     #[inline(always)]
     fn guess(&self, [kinds, ports, sources, destinations]: &mut [Column; IPV4_KEY]) -> usize {
         let len = self.0.min(Batch::CAPACITY);
@@ -35,7 +35,8 @@ impl<F: Fn(usize) -> Option<FlowKey>> Keyed for (usize, F) {
     }
 }
 
-impl Keyed for &Batch {
+#[doc(hidden)]
+impl FlowKeys for &Batch {
     fn guess(&self, columns: &mut [Column; IPV4_KEY]) -> usize {
         self.map_heads(
             columns,
@@ -81,7 +82,7 @@ impl Guesses {
     }
 
     #[inline(always)]
-    pub(super) fn fill(&mut self, items: &impl Keyed) {
+    pub(super) fn fill(&mut self, items: &impl FlowKeys) {
         self.len = items.guess(&mut self.words);
     }
 

@@ -31,7 +31,7 @@ mod words;
 pub use ageing::AgeingStep;
 pub use connections::{Connections, Nat, NatMapping};
 pub use flows::{Flow, FlowTable};
-pub use guess::Keyed;
+pub use guess::FlowKeys;
 pub use key::FlowKey;
 pub use keyed::{Key, KeyMap, Limiter};
 pub use next_hop::{NextHop, RoutePath, Target};

@@ -14,7 +14,7 @@
 use std::hint::select_unpredictable;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use super::guess::{Guesses, Keyed};
+use super::guess::{FlowKeys, Guesses};
 use super::hash::{bucket_of, buckets_of};
 use super::offsets::{connection, record, table};
 use super::{FlowKey, Words};
@@ -27,7 +27,7 @@ pub(super) const WORTHWHILE: usize = 1024;
 /// Loads the buckets of a flow table for up to a batch of `items`, then the first record of each
 /// chain, and then the second. A record lies across cache lines.
 #[inline(always)]
-pub(super) fn flows(words: &Words, items: impl Keyed) {
+pub(super) fn flows(words: &Words, items: impl FlowKeys) {
     with_buckets(
         words,
         items,
@@ -50,7 +50,7 @@ pub(super) fn flows(words: &Words, items: impl Keyed) {
 /// The same for a connection table. It also gives each item a hint: the link to the record that is
 /// most likely its own, or 0.
 #[inline(always)]
-pub(super) fn connections(words: &Words, items: impl Keyed, hints: &[AtomicU32]) {
+pub(super) fn connections(words: &Words, items: impl FlowKeys, hints: &[AtomicU32]) {
     with_buckets(
         words,
         items,
@@ -77,7 +77,7 @@ pub(super) fn connections(words: &Words, items: impl Keyed, hints: &[AtomicU32])
 
 /// Starts to load the bucket of each item, and calls `next` with their keys and those places.
 #[inline(always)]
-fn with_buckets(words: &Words, items: impl Keyed, next: impl FnOnce(&Guesses, &mut [u32])) {
+fn with_buckets(words: &Words, items: impl FlowKeys, next: impl FnOnce(&Guesses, &mut [u32])) {
     if (words.get(table::LEN) as usize) < WORTHWHILE {
         return;
     }

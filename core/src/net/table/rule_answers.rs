@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use super::Words;
 use super::classifier::Classifier;
-use super::guess::{Guesses, Keyed};
+use super::guess::{FlowKeys, Guesses};
 use super::key::IPV4_KEY;
 use super::offsets::answer::{SIZE, VALUE};
 use crate::Batch;
@@ -36,7 +36,7 @@ impl RuleAnswers {
     }
 
     #[inline(always)]
-    pub(super) fn fill(&mut self, rules: &Classifier<IPV4_KEY>, items: impl Keyed) {
+    pub(super) fn fill(&mut self, rules: &Classifier<IPV4_KEY>, items: impl FlowKeys) {
         let all = &self.words().as_slice().as_chunks::<SIZE>().0[..Batch::CAPACITY];
         let len = vectorised(
             #[inline(always)]

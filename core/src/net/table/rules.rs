@@ -8,7 +8,7 @@ use super::offsets::list;
 use super::rule::Hidden;
 use super::rule_answers::RuleAnswers;
 use super::words::{Entries, Shared};
-use super::{FlowKey, Keyed, Rule, Words, grouping};
+use super::{FlowKey, FlowKeys, Rule, Words, grouping};
 use crate::net::text::{at_line, lines};
 use crate::{Batch, Error, Result};
 
@@ -100,7 +100,7 @@ impl RuleList {
     /// Looks up to a batch of `items` up ahead.
     #[inline]
     #[doc(hidden)]
-    pub fn look_ahead(&mut self, items: impl Keyed) {
+    pub fn look_ahead(&mut self, items: impl FlowKeys) {
         self.follow();
         self.answers.fill(&self.shared.last_used().classifiers.ipv4[0], items);
     }

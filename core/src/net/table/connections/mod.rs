@@ -24,7 +24,7 @@ pub use nat::{Nat, NatMapping};
 use records::LookUp;
 use tracker::{Miss, Tracker};
 
-use super::{Keyed, Words, prefetch};
+use super::{FlowKeys, Words, prefetch};
 use crate::net::{Headers, Layout};
 use crate::{Batch, Result};
 
@@ -101,7 +101,7 @@ impl Connections {
     /// The same for up to a batch of any keys, whose `hints` it sets.
     #[inline(always)]
     #[doc(hidden)]
-    pub fn prefetch_keys(&self, keys: impl Keyed, hints: &[AtomicU32]) {
+    pub fn prefetch_keys(&self, keys: impl FlowKeys, hints: &[AtomicU32]) {
         prefetch::connections(&self.0.records.words, keys, hints);
     }
 
