@@ -2,7 +2,9 @@
 
 // A batch, the checked view of one of its packets, and the loops that move one over a whole batch.
 //
-// All that touches a packet's bytes is here and small, so that V8 inlines it into the script.
+// All that touches a packet's bytes is here and small, so that V8 inlines it into the script. The
+// three share a file because `Packet` and `Batch` name each other, and only code within `Packet` can
+// reach the private fields that the loops set.
 
 import { isUint8Array } from "node:util/types";
 import { invalid, IxyError, whole } from "./error.js";

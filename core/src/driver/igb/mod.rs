@@ -46,6 +46,7 @@ struct Igb {
     regs: Registers,
     chip: Chip,
     dma: Dma,
+    /// The connector's too, but reading the link must not wait for its lock.
     medium: Medium,
     /// While the port is open, only its upkeep thread uses this.
     connector: Arc<Mutex<Connector>>,
