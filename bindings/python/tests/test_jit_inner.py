@@ -5,7 +5,7 @@ import random
 
 import pytest
 from core_calls import traced
-from tunnel_frames import made_up
+from tunnel_frames import ERRORS, SEGMENTS, made_up
 
 import ixy
 
@@ -82,6 +82,31 @@ def test_all_others_give_the_same_through_the_core(counted, action):
         frames = made_up()
         assert results(compiled, frames, header, action) == results(work, frames, header, action)
     assert ["push_tunnel", "pop_tunnel", "set_inner"][action] in calls
+
+
+@ixy.jit
+def change_the_carrier(packet, port):
+    inner = packet.inner
+    if port == 0:
+        packet.udp.dport = 53
+    elif port == 1:
+        packet.set_destination(1, 53)
+    elif port == 2:
+        packet.icmp.type = 0
+    else:
+        packet.icmpv6.type = 129
+    return inner.tunnel
+
+
+@pytest.mark.parametrize("case", range(4))
+def test_inner_packet_goes_with_the_field_that_announced_it(case):
+    tunnelled = ixy.parse(ixy.build(udp_dport=1))
+    tunnelled.push_tunnel(PLAIN[0])
+    errors = [bytes(error / bytes(it)) for error, it in zip(ERRORS, SEGMENTS, strict=True)]
+    frame = [bytes(tunnelled), bytes(tunnelled), *errors][case]
+    for function in change_the_carrier.__wrapped__, change_the_carrier:
+        with pytest.raises(ixy.StaleError, match="no longer has this inner packet"):
+            ixy.feed([frame], case, function)
 
 
 def test_errors_are_those_of_plain_python(counted):

@@ -21,6 +21,7 @@ from .cursor import (
     byte,
     can_patch,
     checked,
+    forget_inner,
     layers,
     patch,
     read8,
@@ -208,6 +209,7 @@ def _define_end(name: str, address_at: int, port_at: int) -> None:
             patch(cursor, first(_OF_PORT), read16(at, port_at), write16(at, port_at, port))
             at = word(packet, DATA) + short(packet, NETWORK)
             patch(cursor, first(_OF_ADDRESS), read32(at, address_at), write32(at, address_at, ip))
+            forget_inner(cursor)
         else:
             checked(set_in_core(packet, ip, port))
 

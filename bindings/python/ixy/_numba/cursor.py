@@ -13,7 +13,7 @@ from .machine import choose, core, first, inlined, load, store
 DATA, LEN, INDEX, LAYER_BITS = (OFFSETS[name] for name in ("data", "len", "index", "layers"))
 NETWORK, TRANSPORT, PROTO = (OFFSETS[name] for name in ("network", "transport", "proto"))
 PAYLOAD, END, _ROUTED, PARTIAL = (OFFSETS[it] for it in ("payload", "end", "routed", "partial"))
-COPIED, CHANGES = OFFSETS["copied"], OFFSETS["changes"]
+COPIED, CHANGES, INNER_FOUND = (OFFSETS[it] for it in ("copied", "changes", "inner_found"))
 _ETH, _VLAN, IPV4, IPV6 = (1 << LAYERS.index(name) for name in ("eth", "vlan", "ipv4", "ipv6"))
 TCP, UDP = (1 << LAYERS.index(name) for name in ("tcp", "udp"))
 #: The bit of a field that IPv4's checksum covers. The others stand for the transport's.
@@ -37,6 +37,12 @@ def checked(result: int) -> int:
 def forget(cursor: Any) -> None:
     """Has the packet parsed anew when a header is next asked for."""
     put_short(cursor, LAYER_BITS, 0)
+
+
+@inlined
+def forget_inner(cursor: Any) -> None:
+    """Has the inner packet looked for anew, after a change to a field that may announce it."""
+    put_short(cursor, LAYER_BITS, short(cursor, LAYER_BITS) & ~INNER_FOUND)
 
 
 @inlined

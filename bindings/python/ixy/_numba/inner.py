@@ -1,9 +1,9 @@
 """Inner packets in compiled code. Each is the cursor and a depth, and so are its headers.
 
 The cursor holds the place of the one that was found last, laid out as its own packet's is. A bit
-among the packet's layers says that this is current, so whatever moves the packet clears it.
-TCP and UDP in VXLAN are found here, as the twin of `tunnel.rs`. The core finds all others, and sets
-every field.
+among the packet's layers says that this is current, so whatever moves the packet or sets a field
+that announces the inner one clears it. TCP and UDP in VXLAN are found here, as the twin of
+`tunnel.rs`. The core finds all others, and sets every field.
 """
 
 from typing import Any
@@ -17,6 +17,7 @@ from . import spans
 from .cursor import (
     DATA,
     END,
+    INNER_FOUND,
     IPV4,
     LAYER_BITS,
     LEN,
@@ -57,7 +58,7 @@ INNER = handle("Inner", 2)
 _TUNNEL = types.IntEnumMember(Tunnel, types.int64)
 
 _VIEW, _DEPTH, _KIND, _ID = (OFFSETS[f"inner{it}"] for it in ("", "_depth", "_tunnel", "_id"))
-_FOUND, _VXLAN = OFFSETS["inner_found"], int(Tunnel.VXLAN)
+_VXLAN = int(Tunnel.VXLAN)
 _make_inner, _make_tunnel = make(INNER), primitive(_TUNNEL, lambda _, number: number)
 _find, _require, _set = core("find_inner"), core("require_inner"), core("set_inner")
 _checksum_ok, _flow_key = core("inner_checksum_ok"), key_of_core("inner_flow_key", KEY)
@@ -86,16 +87,17 @@ def _find_if_plain(cursor: int) -> bool:
     put_word(cursor, _DEPTH, 1)
     put_word(cursor, _KIND, _VXLAN)
     put_word(cursor, _ID, read32(vxlan, 4) >> 8)
-    put_short(cursor, LAYER_BITS, short(cursor, LAYER_BITS) | _FOUND)
+    put_short(cursor, LAYER_BITS, short(cursor, LAYER_BITS) | INNER_FOUND)
     return True
 
 
 @inlined
 def _view(inner: Any) -> Any:
     """Makes the cursor hold the place of this inner packet, and gives that as a cursor to read."""
-    if not short(first(inner), LAYER_BITS) & _FOUND or word(first(inner), _DEPTH) != second(inner):
+    cursor = first(inner)
+    if not short(cursor, LAYER_BITS) & INNER_FOUND or word(cursor, _DEPTH) != second(inner):
         checked(_require(inner, -1))
-    return first(inner) + _VIEW
+    return cursor + _VIEW
 
 
 def _define_layer(layer: str, number: int) -> None:

@@ -28,6 +28,7 @@ from .cursor import (
     can_patch,
     checked,
     checksum_ok,
+    forget_inner,
     layers,
     patch,
     read16,
@@ -102,6 +103,8 @@ def _define_field(
     is_writable, checksums = covered is not None, covered or 0
     # A byte at an even offset is the high half of its word in a checksum.
     lift = 8 if width == 1 and offset % 2 == 0 else 0
+    # UDP's port names a tunnel. ICMP says whether it has a quote, and how long that is.
+    announces_inner = header.name in ("icmp", "icmpv6") or (header.name, name) == ("udp", "dport")
 
     def get_address(header: Any) -> Any:
         return make_address(read(start(header), offset), read(start(header), offset + 8), True)
@@ -126,6 +129,8 @@ def _define_field(
             patch(first(header), first(checksums), old << lift, new << lift)
         else:
             checked(set_in_core(header, 0, value))
+        if announces_inner:
+            forget_inner(first(header))
 
     if kind == "Ipv6":
         attribute(header, name, IPV6_ADDRESS, get_address, set_address)
