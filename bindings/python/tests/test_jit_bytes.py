@@ -106,6 +106,79 @@ def test_payload_outlives_a_change_in_front_of_it():
     assert [port for port, _ in ixy.feed([UDP] * 3, 6, overstep)] == [ord("o")] * 3
 
 
+ADDRESS, FILL, INNER_ADDRESS, NEW_HEADER, UNTAG, TAKEN_ANEW = range(6)
+UDP_LITE = ixy.build(bytes([0, 1, 0, 2, 0, 0, 9, 9]) + b"data", ipv4_proto=136)
+PLAIN = ixy.build(b"twelve bytes", udp_dport=1)
+ESP = ixy.build(bytes(range(12)), ipv4_proto=50)
+TAGGED = ixy.build(b"twelve bytes", udp_dport=1, vlan_id=5)
+
+
+def in_vxlan(frame):
+    return ixy.build(bytes([8, 0, 0, 0, 0, 0, 7, 0]) + frame, udp_dport=4789)
+
+
+@ixy.jit
+def change_under_a_copy(packet, case, longest):
+    if case == UNTAG:
+        # This leaves the frame at the very end of its buffer.
+        packet.resize(longest)
+        packet.data[-60:] = packet.data[:60]
+        packet.trim_front(longest - 60)
+    payload = packet.inner.payload if case == INNER_ADDRESS else packet.payload
+    if case == ADDRESS:
+        packet.ipv4.src = 77
+    elif case == FILL:
+        packet.fill_checksums()
+    elif case == INNER_ADDRESS:
+        packet.inner.ipv4.src = 77
+    elif case == NEW_HEADER:
+        packet.data[12:14] = b"\x08\x00"
+        packet.ipv4.ttl = 1
+    elif case == UNTAG:
+        packet.pop_vlan()
+    else:
+        packet.pop_tunnel()
+        payload = packet.payload
+        packet.data[0] = 1
+    return int.from_bytes(payload[:8], "big") % 251
+
+
+def longest():
+    packet = ixy.parse(TAGGED)
+    return len(packet) + packet.tailroom
+
+
+@pytest.mark.parametrize(
+    ("case", "frame"),
+    [
+        (ADDRESS, UDP_LITE),
+        (FILL, UDP_LITE),
+        (INNER_ADDRESS, in_vxlan(UDP_LITE)),
+        (NEW_HEADER, PLAIN[:12] + b"\x99\x99" + PLAIN[14:]),
+        (UNTAG, TAGGED),
+    ],
+    ids=["address", "fill", "inner address", "new header", "untag"],
+)
+def test_payload_raises_whatever_has_changed_it(case, frame):
+    assert ixy.feed([frame], case, change_under_a_copy.__wrapped__, longest())
+    with pytest.raises(ixy.StaleError, match="the payload has changed"):
+        ixy.feed([frame], case, change_under_a_copy, longest())
+
+
+@pytest.mark.parametrize(
+    ("case", "frames"),
+    [
+        (ADDRESS, [PLAIN, ESP]),
+        (FILL, [PLAIN, ESP]),
+        (INNER_ADDRESS, [in_vxlan(PLAIN), in_vxlan(ESP)]),
+        (TAKEN_ANEW, [in_vxlan(PLAIN), ixy.build(PLAIN[14:], ipv4_proto=4)]),
+    ],
+)
+def test_payload_outlives_what_leaves_it_alone(case, frames):
+    sent = ixy.feed(frames, case, change_under_a_copy.__wrapped__, 0)
+    assert ixy.feed(frames, case, change_under_a_copy, 0) == sent
+
+
 def test_clocks_are_pythons():
     @ixy.jit
     def stamp(packet, port, out):

@@ -11,7 +11,6 @@ from numba import types
 from .._ixy import TunnelHeader
 from .._jit.linker import OFFSETS
 from .cursor import (
-    CHANGES,
     DATA,
     END,
     INDEX,
@@ -28,7 +27,6 @@ from .cursor import (
     fold,
     layers,
     put_short,
-    put_word,
     read8,
     read16,
     read32,
@@ -40,6 +38,7 @@ from .inner import is_vxlan
 from .machine import HALF, WORD, core, first, inlined, load, primitive, store
 from .members import method
 from .packets import PACKET, transport_key
+from .spans import expire_copies
 from .tables import KINDS
 
 _MEMORY, _OFFSETS, _LENGTHS = OFFSETS["memory"], OFFSETS["offsets"], OFFSETS["lengths"]
@@ -134,7 +133,7 @@ def _pop_tunnel(packet: Any) -> Any:
         data, start = word(cursor, DATA), short(cursor, PAYLOAD) + 8
         ecn = read8(data, short(cursor, NETWORK) + 1) & (3 if layers(cursor) & IPV4 else 0x30)
         if not ecn and _headroom(cursor) + start + _MIN_FRAME <= word(cursor, _STRIDE):
-            put_word(cursor, CHANGES, word(cursor, CHANGES) + 1)
+            expire_copies(cursor)
             _move(cursor, data + start, short(cursor, END) - start)
             return True
     return _pop(packet) != 0

@@ -84,6 +84,13 @@ def in_place(cursor: Any, start: int, length: int) -> Any:
 
 
 @inlined
+def expire_copies(cursor: int) -> None:
+    """Makes all such `bytes` raise when they are next read."""
+    put_word(cursor, CHANGES, word(cursor, CHANGES) + 1)
+    put_word(cursor, COPIED, 0)
+
+
+@inlined
 def _address(span: Any, index: int, count: int) -> Any:
     offset = second(span) - word(first(span), DATA) + index
     if count and (offset < 0 or offset + count > word(first(span), LEN)):
@@ -114,7 +121,7 @@ def _readable_bytes(span: Any, index: int, count: int) -> Any:
 def _writable(view: Any, index: int, count: int) -> Any:
     address = _address(view, index, count)
     if 0 < word(first(view), COPIED) < address + count:
-        put_word(first(view), CHANGES, word(first(view), CHANGES) + 1)
+        expire_copies(first(view))
     forget(first(view))
     return address
 

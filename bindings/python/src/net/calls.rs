@@ -116,7 +116,8 @@ functions! {
         0
     }
     fn fill_checksums(cursor: &mut Cursor<'_>) {
-        cursor.packet().headers().fill_checksums();
+        cursor.parse();
+        cursor.write(|headers| headers.fill_checksums());
         0
     }
     fn resize(cursor: &mut Cursor<'_>, length: i64) {
@@ -151,14 +152,9 @@ functions! {
     }
     fn set_inner(cursor: &mut Cursor<'_>, depth: usize, field: usize, high: u64, low: i64) {
         let field = FIELDS[field];
-        // A payload that was taken for a copy may have this field in it.
-        let mut reach = 0;
-        let result = ask_inner(cursor, depth, |it| {
-            reach = usize::from(it.place().start + it.place().layout.payload);
-            inner::write(it, field, number_for(&field, high, low)?).map(|()| 0)
-        });
-        cursor.changes += usize::from((1..cursor.data.addr() + reach).contains(&cursor.copied));
-        result
+        let written =
+            cursor.write_inner(depth, |it| inner::write(it, field, number_for(&field, high, low)?));
+        written.unwrap_or_else(|| Err(inner::gone())).map_or_else(|error| cursor.fail(error), |()| 0)
     }
     fn inner_checksum_ok(cursor: &mut Cursor<'_>, depth: usize) {
         ask_inner(cursor, depth, |it| Ok(it.headers().ipv4_checksum_ok().into()))
@@ -175,7 +171,9 @@ functions! {
             is_popped = packet.pop_tunnel();
             Ok(())
         });
-        cursor.changes += usize::from(is_popped);
+        if is_popped {
+            cursor.expire_copies();
+        }
         is_popped.into()
     }
     fn route_ipv4(held: &mut RoutesRef, address: u64) {
@@ -268,7 +266,8 @@ extern "C" fn set<const TENS: usize, const ONES: usize>(
         Ok(number) => number,
         Err(error) => return cursor.fail(error),
     };
-    cursor.headers().set(field, number).map_or_else(|error| cursor.fail(exception(error)), |()| 0)
+    let written = cursor.write(|headers| headers.set(field, number));
+    written.map_or_else(|error| cursor.fail(exception(error)), |()| 0)
 }
 
 macro_rules! setters {

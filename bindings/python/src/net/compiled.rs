@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use std::{mem, ptr, slice};
 
 use ixy::internal::{Place, Words};
-use ixy::net::{self, Headers, Layout};
+use ixy::net::{self, Headers, Layer, Layout};
 use pyo3::intern;
 use pyo3::prelude::*;
 
@@ -50,7 +50,7 @@ const _: () = assert!(
     mem::offset_of!(InnerView, data) == mem::offset_of!(Cursor, data)
         && mem::offset_of!(InnerView, len) == mem::offset_of!(Cursor, len)
         && mem::offset_of!(InnerView, layout) == mem::offset_of!(Cursor, layout)
-        && net::Layer::ALL.len() < 16
+        && Layer::ALL.len() < 16
 );
 
 #[repr(C)]
@@ -61,7 +61,8 @@ pub(super) struct Cursor<'t, 'a, 'q> {
     pub(super) index: usize,
     /// Its `layers` are 0 until a header is asked for, so that bytes alone cost no parsing.
     pub(super) layout: Layout,
-    /// The lowest address at which the function has taken the payload for a copy, or 0.
+    /// The lowest address of the payloads that the function has taken for copies since the last of
+    /// the `changes`, or 0.
     pub(super) copied: usize,
     /// Counts the changes that make such a copy, which compiled code reads in place, untrue.
     pub(super) changes: usize,
@@ -148,7 +149,54 @@ impl Cursor<'_, '_, '_> {
         // SAFETY: these are the bytes of a packet of the batch, which the stepper has to itself.
         let frame = unsafe { slice::from_raw_parts(self.data, self.len) };
         self.layout = Layout::parse(frame, || self.packet().recorded_len());
+        // Compiled code sets fields unchecked, so no copy may lie in a header.
+        self.expire_copies_before(self.data.addr() + usize::from(self.layout.payload));
         self.layout.layers
+    }
+
+    /// Makes each payload that was taken for a copy raise when it is next read.
+    pub(super) fn expire_copies(&mut self) {
+        (self.changes, self.copied) = (self.changes + 1, 0);
+    }
+
+    /// The same if one of them starts below `address`.
+    #[inline(always)]
+    fn expire_copies_before(&mut self, address: usize) {
+        if (1..address).contains(&self.copied) {
+            self.expire_copies();
+        }
+    }
+
+    /// Runs `write` on the headers, which it must not move.
+    #[inline(always)]
+    pub(super) fn write<T>(&mut self, write: impl FnOnce(&mut Headers<&mut [u8]>) -> T) -> T {
+        let is_copied = self.copied != 0;
+        let before = is_copied.then(|| payload_checksum(&self.headers())).flatten();
+        let result = write(&mut self.headers());
+        if before.is_some() && before != payload_checksum(&self.headers()) {
+            self.expire_copies();
+        }
+        result
+    }
+
+    /// Runs `write` on the inner packet at `depth`, as [`with_inner`](Self::with_inner) does.
+    pub(super) fn write_inner<T>(
+        &mut self,
+        depth: usize,
+        write: impl FnOnce(&mut net::Inner<&mut [u8]>) -> T,
+    ) -> Option<T> {
+        let is_copied = self.copied != 0;
+        let (result, has_changed) = self.with_inner(depth, |mut inner| {
+            let before = is_copied.then(|| payload_checksum(&inner.headers())).flatten();
+            let result = write(&mut inner);
+            (result, before.is_some() && before != payload_checksum(&inner.headers()))
+        })?;
+        // Its headers lie in the payloads of the packets around it.
+        self.expire_copies_before(self.inner.data + usize::from(self.inner.layout.payload));
+        if has_changed {
+            self.expire_copies();
+        }
+        Some(result)
     }
 
     /// The packet's headers, as last parsed.
@@ -203,7 +251,7 @@ impl Cursor<'_, '_, '_> {
 
     /// Makes a change that may take bytes out of the payload.
     pub(super) fn cut(&mut self, change: impl FnOnce(&mut ixy::Packet<'_>) -> PyResult<()>) -> i64 {
-        self.changes += 1;
+        self.expire_copies();
         self.change(change)
     }
 
@@ -223,12 +271,31 @@ impl Cursor<'_, '_, '_> {
         &mut self,
         change: impl FnOnce(&mut ixy::Packet<'_>) -> PyResult<()>,
     ) -> i64 {
+        if self.copied != 0 && self.layout.layers == 0 {
+            // The change may write to headers that now lie where a copy does.
+            self.parse();
+        }
+        let (data, len) = (self.data, self.len);
         let mut packet = self.packet();
         let outcome = change(&mut packet);
         (self.data, self.len) = (packet.data_mut().as_mut_ptr(), packet.len());
         self.layout.layers = 0;
+        // Near the end of its buffer, a packet loses a header by moving its bytes to the front.
+        if self.data == data && self.len < len {
+            self.expire_copies();
+        }
         outcome.map_or_else(|error| self.fail(error), |()| 0)
     }
+}
+
+/// The bytes of the payload that may hold a checksum over the addresses, as those of UDP-Lite and
+/// VRRP do. None lies further on than that of a TCP header that is cut short.
+#[inline(never)]
+fn payload_checksum(headers: &Headers<impl AsRef<[u8]>>) -> Option<[u8; 18]> {
+    if headers.has(Layer::Tcp) || headers.has(Layer::Udp) {
+        return None;
+    }
+    Some(std::array::from_fn(|index| headers.payload().get(index).copied().unwrap_or(0)))
 }
 
 /// A table, and where its words lie, which compiled code reads.

@@ -372,7 +372,7 @@ fn read_inner<'py>(
 #[inline(never)]
 fn write_inner(inner: &Inner, field: &net::Field, value: &Bound<'_, PyAny>) -> PyResult<()> {
     let number = value::for_field(field, value)?;
-    inner.with(|it| inner::write(it, *field, number))?
+    inner.with(|mut it| inner::write(&mut it, *field, number))?
 }
 
 #[cold]

@@ -56,7 +56,7 @@ impl Inner {
 
 /// Sets `field`, and fails as the setters of a packet's own fields do.
 pub(crate) fn write(
-    mut inner: net::Inner<&mut [u8]>,
+    inner: &mut net::Inner<&mut [u8]>,
     field: net::Field,
     number: u128,
 ) -> PyResult<()> {
