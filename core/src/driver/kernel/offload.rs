@@ -145,6 +145,9 @@ pub(in crate::driver) struct Headers {
     tunnel: Option<Ip>,
     ip: Ip,
     pub(in crate::driver) payload: usize,
+    /// Whether TCP's CWR belongs to the first segment alone (RFC 3168). With Accurate ECN it is a
+    /// bit of a counter, which every segment carries.
+    pub(in crate::driver) has_classic_ecn: bool,
 }
 
 impl Headers {
@@ -167,7 +170,12 @@ impl Headers {
             UDP => ip.next + 8,
             _ => return None,
         };
-        (payload <= frame.len()).then_some(Self { tunnel: None, ip, payload })
+        (payload <= frame.len()).then_some(Self {
+            tunnel: None,
+            ip,
+            payload,
+            has_classic_ecn: false,
+        })
     }
 
     pub(in crate::driver) fn protocol(&self) -> u8 {
@@ -189,7 +197,7 @@ impl Headers {
             let (high, low) = (read(segment, transport + 4), read(segment, transport + 6));
             let sequence = (u32::from(high) << 16 | u32::from(low)).wrapping_add(part.start as u32);
             segment[transport + 4..][..4].copy_from_slice(&sequence.to_be_bytes());
-            let only_in_first = if index > 0 { CWR } else { 0 };
+            let only_in_first = if index > 0 && self.has_classic_ecn { CWR } else { 0 };
             let only_in_last = if part.end < total { FIN | PSH } else { 0 };
             segment[transport + 13] &= !(only_in_first | only_in_last);
         } else {

@@ -19,6 +19,7 @@ pub(super) struct Offloads {
     /// Where an unfinished checksum starts, and where it goes from there.
     pub(super) checksum: Option<(usize, usize)>,
     kind: u8,
+    has_classic_ecn: bool,
     segment_size: usize,
 }
 
@@ -35,6 +36,7 @@ impl Offloads {
         Self {
             checksum: (header[0] & Self::NEEDS_CHECKSUM != 0).then(|| (word(6), word(8))),
             kind: header[1] & !Self::ECN,
+            has_classic_ecn: header[1] & Self::ECN != 0,
             segment_size: word(4),
         }
     }
@@ -110,7 +112,8 @@ impl Merged {
         let removed = if offloads.is_merged() { offload::remove_jumbo_option(frame) } else { 0 };
         self.len -= removed;
         let transport = offloads.checksum.map(|(start, _)| start.saturating_sub(removed));
-        let Some(headers) = Headers::of(&frame[..self.len], transport) else { return };
+        let Some(mut headers) = Headers::of(&frame[..self.len], transport) else { return };
+        headers.has_classic_ecn = offloads.has_classic_ecn;
 
         let room = longest.saturating_sub(headers.payload);
         let (protocol, size) = match offloads.is_merged() {
@@ -150,5 +153,28 @@ impl Merged {
         headers.fit(segment, self.next, part, payload.len());
         self.next += 1;
         Some(segment.len())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::net::{Builder, ipv4, tcp};
+
+    #[test]
+    fn cwr_stays_in_every_segment_unless_the_kernel_asks_for_classic_ecn() {
+        const FLAGS: usize = 47;
+        const CWR: u8 = 0x80;
+        let headers = Builder::new().with(ipv4::DST, [10, 0, 0, 1].into()).with(tcp::DPORT, 80);
+        let mut frame = headers.to_vec(&[0; 300]).unwrap();
+        frame[FLAGS] = CWR;
+        for (ecn, expected) in [(Offloads::ECN, [CWR, 0, 0]), (0, [CWR; 3])] {
+            let header = [1, Offloads::TCP_V4 | ecn, 0, 0, 100, 0, 34, 0, 16, 0];
+            let (mut merged, mut segment) = (Merged::new(), [0; 200]);
+            merged.load(&frame);
+            merged.start(Offloads::parse(&header), segment.len(), false);
+            let flags = [(); 3].map(|()| merged.cut(&mut segment).map(|_| segment[FLAGS]));
+            assert_eq!(flags, expected.map(Some));
+        }
     }
 }
