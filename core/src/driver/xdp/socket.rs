@@ -105,7 +105,8 @@ impl Socket {
 pub(super) fn await_release(interface: u32, queue: u32) -> Result<()> {
     let scratch = Region::new(LARGEST_CHUNK, Placement::default())?;
     while_busy(|| match try_bind(interface, queue, &scratch)? {
-        Ok(()) | Err(Errno::NODEV) => Ok(()),
+        // The queue may be gone: virtio_net removes those that it added for the program.
+        Ok(()) | Err(Errno::NODEV | Errno::INVAL) => Ok(()),
         Err(cause) => Err(failure(cause)),
     })
 }
@@ -175,5 +176,30 @@ fn failure(cause: Errno) -> Error {
         Errno::BUSY => Error::new(ErrorKind::InUse, "the interface is in use by an AF_XDP socket")
             .fix("end the process that has it; `ss --xdp -p` lists such sockets"),
         _ => Error::os("cannot set up an AF_XDP socket", cause),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{Write, stderr};
+
+    use rustix::thread::{UnshareFlags, unshare_unsafe};
+
+    use super::*;
+    use crate::driver::kernel::rtnetlink::LOOPBACK;
+
+    #[test]
+    fn queue_that_the_interface_no_longer_has_counts_as_released() {
+        let test = || {
+            // SAFETY: only this thread moves, and it keeps its descriptors.
+            let is_alone = unsafe { unshare_unsafe(UnshareFlags::NEWNET) }.is_ok();
+            if !is_alone || with_rings(1, 1).is_err() {
+                // Written directly, so that the harness does not swallow it.
+                return writeln!(stderr(), "SKIPPED await_release: it needs root and AF_XDP")
+                    .unwrap();
+            }
+            await_release(LOOPBACK, 1).unwrap();
+        };
+        std::thread::spawn(test).join().unwrap();
     }
 }
