@@ -122,6 +122,7 @@ mod packet {
         xdp_refuses_an_interface_that_the_kernel_uses
         xdp_says_how_to_get_more_queues_or_longer_frames
         xdp_says_that_it_needs_root
+        interface_with_hundreds_of_names_is_looked_at_like_any_other
     }
     crate::tests_for!(super::Packet, crate::choosing, []: mistyped_choice_is_refused);
 }

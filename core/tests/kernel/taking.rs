@@ -86,3 +86,14 @@ pub fn second_port_is_refused_and_the_first_undisturbed<K: Kind>() {
     assert_eq!(refusal("xdp:near0").kind(), ErrorKind::InUse);
     assert_cross(&mut far, &mut near, &frames(100));
 }
+
+pub fn interface_with_hundreds_of_names_is_looked_at_like_any_other<K>() {
+    veth("");
+    // The kernel's description of it then has over 32 KiB.
+    sh("seq -f 'link property add dev near0 altname %0120g' 400 | ip -batch -");
+    sh("ip link add b0 type bridge; ip link set near0 master b0; ip address add 10.1.0.1 dev b0");
+    let text = refusal("xdp:near0").to_string();
+    assert!(text.contains("the address 10.1.0.1"), "{text}");
+    let text = refusal("tap:near0").to_string();
+    assert!(text.contains("not a tap"), "{text}");
+}

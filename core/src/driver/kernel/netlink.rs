@@ -10,8 +10,8 @@ use std::sync::{Arc, Mutex};
 
 use netlink_packet_core::{
     DefaultMessage, DefaultNla, Emitable, ExtendedAckAttribute, NLM_F_ACK, NLM_F_CREATE,
-    NLM_F_DUMP, NLM_F_REPLACE, NLM_F_REQUEST, NetlinkHeader, NetlinkMessage, NetlinkPayload, Nla,
-    NlasIterator, parse_ip,
+    NLM_F_DUMP, NLM_F_DUMP_INTR, NLM_F_REPLACE, NLM_F_REQUEST, NetlinkHeader, NetlinkMessage,
+    NetlinkPayload, Nla, NlasIterator, parse_ip,
 };
 use rustix::io::retry_on_intr;
 use rustix::net::netlink::{NETFILTER, SocketAddrNetlink};
@@ -23,8 +23,10 @@ use rustix::net::{
 use super::socket::{enlarge_buffers, set_at};
 use crate::process::{SharedParentOnly, lock};
 
-/// The kernel fills at most 32 KiB for each read.
-const LONGEST_READ: usize = 32 << 10;
+/// The kernel fills at most 32 KiB for each read, unless a single message is longer.
+const USUAL_READ: usize = 32 << 10;
+/// How often a dump is made while changes keep interrupting it.
+const MOST_DUMPS: usize = 5;
 
 /// A socket in the network namespace of the thread that opened it. A request may have to wait for
 /// whoever is configuring an interface.
@@ -54,7 +56,7 @@ impl Netlink {
 
     /// Sends several requests in one go, each with its flags. The first answer is the outcome.
     pub(super) fn transact(&self, requests: &[(u16, Request)]) -> io::Result<()> {
-        self.exchange(requests, |_, _| {})
+        self.exchange(requests, |_, _| {}).map(drop)
     }
 
     /// Makes a request about one object. `visit` gets the reply's header and attributes.
@@ -63,7 +65,7 @@ impl Netlink {
         request: Request,
         visit: impl FnMut(&[u8], Attributes),
     ) -> io::Result<()> {
-        self.exchange(&[(NLM_F_ACK, request)], visit)
+        self.exchange(&[(NLM_F_ACK, request)], visit).map(drop)
     }
 
     /// Makes an object, or replaces the one that is in its place.
@@ -71,20 +73,29 @@ impl Netlink {
         self.transact(&[(NLM_F_ACK | NLM_F_CREATE | NLM_F_REPLACE, request)])
     }
 
-    /// Makes a request about all objects of a kind.
+    /// Makes a request about all objects of a kind. `visit` may get an object more than once.
+    ///
+    /// If one object goes between two reads, the kernel may skip another, so the dump is repeated.
+    /// A busy machine may interrupt every dump, but will hardly skip the same object in each.
     pub(super) fn dump(
         &self,
         request: Request,
-        visit: impl FnMut(&[u8], Attributes),
+        mut visit: impl FnMut(&[u8], Attributes),
     ) -> io::Result<()> {
-        self.exchange(&[(NLM_F_DUMP, request)], visit)
+        for _ in 0..MOST_DUMPS {
+            if self.exchange(&[(NLM_F_DUMP, request)], &mut visit)? & NLM_F_DUMP_INTR == 0 {
+                break;
+            }
+        }
+        Ok(())
     }
 
+    /// Returns the flags that any of the replies had.
     fn exchange(
         &self,
         requests: &[(u16, Request)],
         mut visit: impl FnMut(&[u8], Attributes),
-    ) -> io::Result<()> {
+    ) -> io::Result<u16> {
         let (mut bytes, mut header_len) = (Vec::new(), 0);
         for &(flags, (kind, header, attributes)) in requests {
             let request = DefaultMessage::new(kind, [header, attributes].concat());
@@ -99,19 +110,26 @@ impl Netlink {
         let socket = lock(&self.0);
         send(&*socket, &bytes, SendFlags::empty())?;
 
-        let mut buffer = vec![0; LONGEST_READ];
+        let (mut buffer, mut flags) = (vec![0; USUAL_READ], 0);
         loop {
+            // A reply that was cut short would leave the rest of the answer to the next request.
+            let peek = || recv(&*socket, &mut [0u8; 0], RecvFlags::PEEK | RecvFlags::TRUNC);
+            buffer.resize(retry_on_intr(peek)?.1.max(buffer.len()), 0);
             for reply in receive(&socket, &mut buffer)? {
-                match reply?.payload {
+                let reply = reply?;
+                flags |= reply.header.flags;
+                match reply.payload {
                     NetlinkPayload::InnerMessage(reply) => {
                         if let Some((header, rest)) = reply.payload().split_at_checked(header_len) {
                             visit(header, Attributes(rest));
                         }
                     }
                     NetlinkPayload::Done(end) => {
-                        return outcome(end.code.unwrap_or(0), end.extended_ack);
+                        return outcome(end.code.unwrap_or(0), end.extended_ack).map(|()| flags);
                     }
-                    NetlinkPayload::Error(end) => return outcome(end.code, end.extended_ack),
+                    NetlinkPayload::Error(end) => {
+                        return outcome(end.code, end.extended_ack).map(|()| flags);
+                    }
                     _ => {}
                 }
             }
@@ -125,7 +143,7 @@ impl Notifications {
         let socket = open(None, SocketFlags::NONBLOCK)?;
         enlarge_buffers(&socket);
         bind(&socket, &SocketAddrNetlink::new(0, groups))?;
-        Ok(Self { socket, buffer: vec![0; LONGEST_READ] })
+        Ok(Self { socket, buffer: vec![0; USUAL_READ] })
     }
 
     pub(super) fn fd(&self) -> &Arc<OwnedFd> {
@@ -220,4 +238,49 @@ pub(super) fn field<const N: usize>(bytes: &[u8], at: usize) -> Option<[u8; N]> 
 /// The text before the first zero byte. An interface's name need not be UTF-8.
 pub(super) fn text(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes.split(|&byte| byte == 0).next().unwrap_or_default()).into_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use netlink_packet_core::NLM_F_MULTIPART;
+    use rustix::net::socketpair;
+
+    use super::*;
+
+    /// The objects that a dump shows, if the kernel's answers are these. Each has its objects, and
+    /// the place of the message that is marked as interrupted.
+    fn dumped(answers: &[(&[u32], Option<usize>)]) -> Vec<u32> {
+        let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
+        let (ours, kernel) =
+            socketpair(AddressFamily::UNIX, SocketType::DGRAM, flags, None).unwrap();
+        for &(objects, marked) in answers {
+            let mut bytes = Vec::new();
+            let messages = objects.iter().map(|&object| (libc::RTM_NEWADDR, object));
+            for (place, (kind, body)) in messages.chain([(libc::NLMSG_DONE as u16, 0)]).enumerate()
+            {
+                let mark = if marked == Some(place) { NLM_F_DUMP_INTR } else { 0 };
+                let flags = NLM_F_MULTIPART | mark;
+                bytes.extend(20u32.to_ne_bytes());
+                bytes.extend([kind, flags, 0, 0, 0, 0].map(u16::to_ne_bytes).as_flattened());
+                bytes.extend(body.to_ne_bytes());
+            }
+            send(&kernel, &bytes, SendFlags::empty()).unwrap();
+        }
+        let netlink = Netlink(Mutex::new(SharedParentOnly::open(|| io::Result::Ok(ours)).unwrap()));
+        let mut seen = Vec::new();
+        let visit = |header: &[u8], _: Attributes| {
+            seen.extend(field(header, 0).map(u32::from_ne_bytes));
+        };
+        netlink.dump((libc::RTM_GETADDR, &[0; 4], &[]), visit).unwrap();
+        seen
+    }
+
+    #[test]
+    fn interrupted_dump_is_repeated_but_not_for_ever() {
+        assert_eq!(dumped(&[(&[1, 2], None), (&[3], None)]), [1, 2]);
+        for marked in 0..3 {
+            assert_eq!(dumped(&[(&[1, 3], Some(marked)), (&[2, 3], None)]), [1, 3, 2, 3]);
+        }
+        assert_eq!(dumped(&[(&[1][..], Some(0)); MOST_DUMPS + 1]), [1; MOST_DUMPS]);
+    }
 }

@@ -1,5 +1,6 @@
 //! The links, addresses, routes and queueing disciplines of a network namespace (rtnetlink(7)).
 
+use std::collections::BTreeMap;
 use std::io;
 use std::mem::offset_of;
 use std::net::IpAddr;
@@ -97,7 +98,8 @@ impl Rtnetlink {
         Ok(index)
     }
 
-    /// The links of this namespace, or of the one that it knows by the id `namespace`.
+    /// The links of this namespace, or of the one that it knows by the id `namespace`. Their
+    /// `drops` may be left at 0.
     pub(crate) fn links(&self, namespace: Option<u32>) -> io::Result<Vec<LinkInfo>> {
         let filter = namespace.map(|id| attribute(libc::IFLA_TARGET_NETNSID, &id.to_ne_bytes()));
         self.links_with(&filter.transpose()?.unwrap_or_default())
@@ -108,14 +110,18 @@ impl Rtnetlink {
     }
 
     fn links_with(&self, filter: &[u8]) -> io::Result<Vec<LinkInfo>> {
-        let mut links = Vec::new();
-        self.0.dump((libc::RTM_GETLINK, &link_header(0), filter), |header, attributes| {
-            links.push(LinkInfo::of(header, attributes));
+        // Only with some mask does the kernel make room for its longest link. Without one, it may
+        // end the list before that link and report success.
+        let mask = attribute(libc::IFLA_EXT_MASK, &raw::RTEXT_FILTER_SKIP_STATS.to_ne_bytes())?;
+        let (request, mut links) = ([filter, &mask].concat(), BTreeMap::new());
+        self.0.dump((libc::RTM_GETLINK, &link_header(0), &request), |header, attributes| {
+            let link = LinkInfo::of(header, attributes);
+            links.insert(link.index, link);
         })?;
-        Ok(links)
+        Ok(links.into_values().collect())
     }
 
-    /// Shows `visit` each address, with the index of its interface.
+    /// Shows `visit` each address at least once, with the index of its interface.
     pub(in crate::driver) fn addresses(
         &self,
         mut visit: impl FnMut(u32, IpAddr),
