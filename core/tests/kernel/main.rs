@@ -156,6 +156,7 @@ mod taps {
         super::Tap, crate::tap, []:
         new_tap_is_up_at_once_and_gone_at_close
         persistent_tap_stays_as_it_was
+        tap_whose_user_has_disabled_its_queues_is_in_use
         mistakes_with_a_tap_get_an_error_with_the_fix
         kernel_talks_to_the_port_as_to_a_neighbour
         losses_of_a_tap_are_counted

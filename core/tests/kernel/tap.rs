@@ -1,7 +1,9 @@
 //! What `tap:` promises, beside conformance.
 #![expect(clippy::extra_unused_type_parameters, reason = "the kind only picks the namespace")]
 
+use std::fs::File;
 use std::net::UdpSocket;
+use std::os::fd::AsRawFd;
 
 use ixy::net::{Builder, Headers, arp, eth};
 use ixy::{Batch, ErrorKind, Port};
@@ -33,6 +35,23 @@ pub fn persistent_tap_stays_as_it_was<K>() {
         port.mac().unwrap()
     });
     assert!(macs[0] == macs[1] && sh("ip link show t0").contains("mtu 1400"));
+}
+
+#[allow(unsafe_code)]
+pub fn tap_whose_user_has_disabled_its_queues_is_in_use<K>() {
+    sh("ip tuntap add t0 mode tap multi_queue; ip link set t0 up");
+    let file = File::options().read(true).write(true).open("/dev/net/tun").unwrap();
+    for (command, flags) in [
+        (libc::TUNSETIFF, libc::IFF_TAP | libc::IFF_MULTI_QUEUE | libc::IFF_VNET_HDR),
+        (libc::TUNSETQUEUE, libc::IFF_DETACH_QUEUE),
+    ] {
+        let mut request = [0u8; size_of::<libc::ifreq>()];
+        request[..2].copy_from_slice(b"t0");
+        request[libc::IFNAMSIZ..][..2].copy_from_slice(&(flags as u16).to_ne_bytes());
+        // SAFETY: both commands take an `ifreq`.
+        assert_eq!(unsafe { libc::ioctl(file.as_raw_fd(), command, &mut request) }, 0);
+    }
+    assert_eq!(refusal("tap:t0").kind(), ErrorKind::InUse);
 }
 
 pub fn mistakes_with_a_tap_get_an_error_with_the_fix<K>() {

@@ -31,6 +31,7 @@ const IN6_ADDR_GEN_MODE_NONE: u8 = 1;
 const IFLA_TUN_TYPE: u16 = 3;
 const IFLA_TUN_MULTI_QUEUE: u16 = 7;
 const IFLA_TUN_NUM_QUEUES: u16 = 8;
+const IFLA_TUN_NUM_DISABLED_QUEUES: u16 = 9;
 
 /// An interface, as `ip -details -statistics link` shows it.
 pub(crate) struct LinkInfo {
@@ -52,7 +53,7 @@ pub(crate) struct LinkInfo {
 
 pub(in crate::driver) struct TapInfo {
     pub(in crate::driver) multi_queue: bool,
-    /// The kernel tells this only of a tap with `multi_queue`.
+    /// Disabled ones included. The kernel tells this only of a tap with `multi_queue`.
     pub(in crate::driver) attached_queues: u32,
 }
 
@@ -261,7 +262,8 @@ impl TapInfo {
         let tun = details(link, "tun")?;
         (tun.bytes(IFLA_TUN_TYPE)? == [libc::IFF_TAP as u8]).then(|| Self {
             multi_queue: tun.bytes(IFLA_TUN_MULTI_QUEUE) == Some(&[1]),
-            attached_queues: tun.number(IFLA_TUN_NUM_QUEUES).unwrap_or(0),
+            attached_queues: tun.number(IFLA_TUN_NUM_QUEUES).unwrap_or(0)
+                + tun.number(IFLA_TUN_NUM_DISABLED_QUEUES).unwrap_or(0),
         })
     }
 }
