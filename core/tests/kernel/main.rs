@@ -134,6 +134,7 @@ mod xdp {
         link_local_addresses_or_force_let_xdp_take_an_interface
         port_says_which_mode_it_got
         interface_can_be_reopened_at_once
+        signals_do_not_make_opening_fail
         second_port_is_refused_and_the_first_undisturbed
     }
     crate::tests_for! {

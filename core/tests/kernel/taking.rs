@@ -1,6 +1,9 @@
 //! When `xdp:` takes an interface, and when it does not.
 #![expect(clippy::extra_unused_type_parameters, reason = "the kind only picks the namespace")]
 
+use std::os::unix::thread::JoinHandleExt;
+use std::time::Duration;
+
 use ixy::internal::Alarm;
 use ixy::{ErrorKind, Port};
 
@@ -96,4 +99,21 @@ pub fn interface_with_hundreds_of_names_is_looked_at_like_any_other<K>() {
     assert!(text.contains("the address 10.1.0.1"), "{text}");
     let text = refusal("tap:near0").to_string();
     assert!(text.contains("not a tap"), "{text}");
+}
+
+#[allow(unsafe_code)]
+pub fn signals_do_not_make_opening_fail<K>() {
+    extern "C" fn ignore(_: libc::c_int) {}
+    veth("");
+    let addresses: Vec<_> = (1..=64).map(|n| format!("fd00::{n}")).collect();
+    let address = format!("xdp:near0,ip={}", addresses.join("+"));
+    // SAFETY: the handler does nothing.
+    unsafe { libc::signal(libc::SIGPROF, ignore as *const () as libc::sighandler_t) };
+    let opener = std::thread::spawn(move || (0..5).try_for_each(|_| Port::open(&address)?.close()));
+    while !opener.is_finished() {
+        // SAFETY: the thread has not been joined.
+        unsafe { libc::pthread_kill(opener.as_pthread_t(), libc::SIGPROF) };
+        std::thread::sleep(Duration::from_micros(200));
+    }
+    opener.join().unwrap().unwrap();
 }

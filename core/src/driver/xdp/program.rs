@@ -9,7 +9,7 @@ use super::code::{Code, Instruction};
 use super::socket::while_busy;
 use crate::driver::kernel::Interface;
 use crate::filter::bpf;
-use crate::process::SharedParentOnly;
+use crate::process::{SharedParentOnly, without_signals};
 use crate::{Error, ErrorKind, Result};
 
 const MAP_CREATE: u32 = 0;
@@ -25,6 +25,8 @@ const PROGRAM_FOR_XDP: u32 = 6;
 const ATTACH_TO_XDP: u32 = 37;
 const GENERIC_MODE: u32 = 1 << 1;
 const NATIVE_MODE: u32 = 1 << 2;
+
+const LOAD_RETRIES: usize = 4;
 
 /// The frames that came on a queue without a socket. The program drops them: passed to the kernel,
 /// they would get round whatever the port's user does.
@@ -151,10 +153,17 @@ fn ask_why(interface: &Interface, program: &OwnedFd) -> Option<io::Error> {
 fn load(code: &[Instruction]) -> io::Result<OwnedFd> {
     let ([c0, c1], [l0, l1]) = (address(code.as_ptr()), address(b"Dual MIT/GPL\0"));
     let name = u32::from_ne_bytes(*b"ixy\0");
-    create(
-        PROGRAM_LOAD,
-        &[PROGRAM_FOR_XDP, code.len() as u32, c0, c1, l0, l1, 0, 0, 0, 0, 0, 0, name],
-    )
+    let attributes = [PROGRAM_FOR_XDP, code.len() as u32, c0, c1, l0, l1, 0, 0, 0, 0, 0, 0, name];
+    // The verifier may give up with EAGAIN when a signal is pending, and a profiler's could meet
+    // every try. Those that cannot be blocked, such as a debugger's, are rare.
+    let mut retries = 0..LOAD_RETRIES;
+    loop {
+        match without_signals(|| create(PROGRAM_LOAD, &attributes)) {
+            Err(cause) if cause.kind() == io::ErrorKind::WouldBlock && retries.next().is_some() => {
+            }
+            loaded => return loaded,
+        }
+    }
 }
 
 fn word(fd: &OwnedFd) -> u32 {
