@@ -132,8 +132,10 @@ def test_xdp_warns_of_a_vlan_whose_tags_it_cannot_see(guest, made_before):
         assert dump.wait().stderr.count("ethtool -K eth txvlan off") == 1
 
 
-def test_xdp_sends_all_where_a_system_call_takes_32_packets(guest, core_tests):
-    """The host's kernel may be one that can be told to take more."""
-    test = "xdp::everything_accepted_is_sent_without_another_call"
-    done = guest.run(f"{guest.copy_in(core_tests('kernel'))} --ignored {test}")
+@pytest.mark.parametrize(
+    "test", ["everything_accepted_is_sent_without_another_call", "signals_do_not_make_opening_fail"]
+)
+def test_xdp_copes_with_an_older_kernel(guest, core_tests, test):
+    """The guest's sends 32 packets a system call, and a signal stops its verifier."""
+    done = guest.run(f"{guest.copy_in(core_tests('kernel'))} --ignored xdp::{test}")
     assert "1 passed" in done.stdout and "SKIPPED" not in done.stderr

@@ -91,8 +91,8 @@ pub(crate) fn lock<T: ?Sized>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// A thread inherits its signal mask, and ours must never take one of the program's signals.
-pub(crate) fn without_signals<T>(spawn: impl FnOnce() -> T) -> T {
+/// A thread that `action` spawns inherits the mask, so it never takes one of the program's signals.
+pub(crate) fn without_signals<T>(action: impl FnOnce() -> T) -> T {
     // SAFETY: all zeros is a valid `sigset_t`, and every pointer is to a local.
     let before = unsafe {
         let (mut all, mut before) = (mem::zeroed(), mem::zeroed());
@@ -100,8 +100,8 @@ pub(crate) fn without_signals<T>(spawn: impl FnOnce() -> T) -> T {
         libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
         before
     };
-    let spawned = spawn();
+    let result = action();
     // SAFETY: `before` is the mask that the kernel gave.
     unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &before, ptr::null_mut()) };
-    spawned
+    result
 }

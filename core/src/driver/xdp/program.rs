@@ -156,14 +156,14 @@ fn load(code: &[Instruction]) -> io::Result<OwnedFd> {
     let attributes = [PROGRAM_FOR_XDP, code.len() as u32, c0, c1, l0, l1, 0, 0, 0, 0, 0, 0, name];
     // The verifier may give up with EAGAIN when a signal is pending, and a profiler's could meet
     // every try. Those that cannot be blocked, such as a debugger's, are rare.
-    let mut retries = 0..LOAD_RETRIES;
-    loop {
-        match without_signals(|| create(PROGRAM_LOAD, &attributes)) {
-            Err(cause) if cause.kind() == io::ErrorKind::WouldBlock && retries.next().is_some() => {
-            }
+    let load = || without_signals(|| create(PROGRAM_LOAD, &attributes));
+    for _ in 0..LOAD_RETRIES {
+        match load() {
+            Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => {}
             loaded => return loaded,
         }
     }
+    load()
 }
 
 fn word(fd: &OwnedFd) -> u32 {

@@ -194,6 +194,7 @@ mod tests {
             // SAFETY: only this thread moves, and it keeps its descriptors.
             let is_alone = unsafe { unshare_unsafe(UnshareFlags::NEWNET) }.is_ok();
             if !is_alone || with_rings(1, 1).is_err() {
+                assert!(std::env::var_os("CI").is_none(), "CI skips nothing");
                 // Written directly, so that the harness does not swallow it.
                 return writeln!(stderr(), "SKIPPED await_release: it needs root and AF_XDP")
                     .unwrap();
