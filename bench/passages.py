@@ -93,7 +93,7 @@ def against_dpdk(measured: Rows, comparison: str) -> str:
 def headline(measured: Rows) -> str:
     lines = {
         FUNCTIONS[workload]: [row_name(workload, speed) for speed in HEADLINE]
-        for workload in ("router", "rules", "firewall")
+        for workload in ("router", "ipv6", "rules", "firewall")
     }
     lines["Forwarder"] = [*HEADLINE.values()]
     body = [

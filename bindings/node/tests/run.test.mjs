@@ -7,7 +7,7 @@ import { test } from "node:test";
 import { pathToFileURL } from "node:url";
 import { Batch, Counter, DEFER, DROP, dropReason, feed, FLOOD, FlowTable } from "ixy-node";
 import { outbox, Port, RouteTable, RuleList, run, sendByVerdict } from "ixy-node";
-import { serveMetrics, summary } from "ixy-node";
+import { build, serveMetrics, summary } from "ixy-node";
 import { batchOf, eventually, frame, GEN, leakless, ROOT, script } from "./rig.mjs";
 import { SINK, temporary } from "./rig.mjs";
 
@@ -206,4 +206,33 @@ leakless("prefetched routes give way to a change within their batch", async (ope
   };
   await run([open(`${GEN},count=5000`)], handler, { data: routes });
   assert.deepEqual([packets, wrong], [5000, 0]);
+});
+
+test("prefetched IPv6 routes are those of the trie, whichever packets ask", async (t) => {
+  const routes = new RouteTable();
+  const first = (n) => (0x2000 + n).toString(16);
+  const rests = [":/16", "8::/29", "8:6::/48", "8:6:7::/64", "8:6:7::/65", "8:6:7::/128"];
+  routes.replace(Array.from({ length: 3000 }, (_, n) => [`${first(n)}:${rests[n % 6]}`, n]));
+  const path = temporary(t, "in.pcap");
+  const file = Port.open(`pcap:tx=${path}`);
+  for (let n = 0; n < 900; n++) {
+    file.sendFrame(build({ ipv6: { dst: `${first(n)}:8:6:7::${(n >> 3) & 1}` }, udp: {} }));
+  }
+  file.close();
+
+  let [packets, wrong] = [0, 0];
+  const handler = (packet) => {
+    const { dst } = packet.ipv6;
+    if (++packets % 400 === 0) routes.insert(`${first(packets - 1)}:8:6:7::/64`, 9000);
+    // An address is looked up in the trie itself. The changed ones must not get the packet's answer.
+    for (const flipped of [1n << 96n, 1n << 95n, 0n]) {
+      packet.ipv6.dst = dst ^ flipped;
+      wrong += Number(routes.get(packet) !== routes.get(dst ^ flipped));
+    }
+    return DROP;
+  };
+  const port = Port.open(`pcap:rx=${path}`);
+  await run([port], handler, { data: routes });
+  port.close();
+  assert.deepEqual([packets, wrong], [900, 0]);
 });

@@ -177,3 +177,38 @@ fn prefetching_changes_no_answer_even_if_a_route_changes_within_the_batch() {
         }
     }
 }
+
+#[test]
+fn prefetching_changes_no_answer_for_ipv6() {
+    let address = |n: u16| Ipv6Addr::new(0x2000 + n, 5, 6, 7, 0, 0, 0, n % 2);
+    let route = |n: u16| {
+        let len = [16, 29, 48, 64, 65, 128, 61][usize::from(n % 7)];
+        (Prefix::containing(address(n).into(), len).unwrap(), u32::from(n))
+    };
+    let mut table = RouteTable::new();
+    table.replace((0..3000).filter(|n| n % 5 > 0).map(route)).unwrap();
+    let (mut unaided, mut batch) = (table.clone(), ixy::Batch::new());
+    let frame = |n| Builder::new().with(ipv6::DST, address(n)).to_vec(&[]).unwrap();
+    let mut ask = |table: &mut RouteTable, n: u16| {
+        // These differ in each part of the address, and only the last shares its answer's place.
+        for flipped in [1 << 96, 1 << 95, 1 << 64, u128::from(n % 3 == 0)] {
+            let near = Ipv6Addr::from_bits(address(n).to_bits() ^ flipped);
+            assert_eq!(table.get(near), unaided.get(near), "{near}");
+        }
+    };
+    batch.load(&(0..256).map(frame).collect::<Vec<_>>()).unwrap();
+    table.prefetch(&batch);
+    assert!(table.answers().as_slice().iter().any(|word| word.load(Relaxed) > 0), "none was made");
+    (0..260).for_each(|n| ask(&mut table, n));
+
+    table.prefetch(&batch);
+    (0..100).for_each(|n| ask(&mut table, n));
+    table.insert(route(100).0, 7).unwrap();
+    (100..256).for_each(|n| ask(&mut table, n));
+
+    // A shorter batch leaves the answers of the longer one behind it.
+    table.remove(route(101).0);
+    batch.load(&(0..20).map(frame).collect::<Vec<_>>()).unwrap();
+    table.prefetch(&batch);
+    (0..256).for_each(|n| ask(&mut table, n));
+}

@@ -35,7 +35,7 @@ export class RouteTable implements Iterable<[prefix: string, value: number]> {
     if (!isParsable(address)) return find(this.#words, address);
     const { view, layers, network } = address[frameOf]();
     if (layers & Layer.Ipv4) return this.#getIpv4(view.getInt32((network + 16) | 0));
-    return layers & Layer.Ipv6 ? findIpv6(this.#words, view, network + 24) : undefined;
+    return layers & Layer.Ipv6 ? this.#getIpv6(view, (network + 24) | 0) : undefined;
   }
 
   #getIpv4(address: number): number | undefined {
@@ -48,6 +48,22 @@ export class RouteTable implements Iterable<[prefix: string, value: number]> {
     answers[AheadWord.Next] = next + 1;
     const value = answers[AheadWord.Values + next];
     return value < 0 ? undefined : value;
+  }
+
+  #getIpv6(view: DataView, at: number): number | undefined {
+    const answers = this.#answers;
+    const next = answers[AheadWord.Ipv6Next];
+    if (
+      next < answers[AheadWord.Ipv6Count] &&
+      answers[AheadWord.Ipv6Networks + 2 * next] === view.getInt32(at + 4) &&
+      answers[AheadWord.Ipv6Networks + 2 * next + 1] === view.getInt32(at) &&
+      answers[AheadWord.Ipv6Changes] === this.#words[TrieWord.Changes]
+    ) {
+      answers[AheadWord.Ipv6Next] = next + 1;
+      const entry = answers[AheadWord.Ipv6Entries + next];
+      if (entry >= 0) return entry > 0xff ? (entry >> 8) - 1 : undefined;
+    }
+    return findIpv6(this.#words, view, at);
   }
 
   /** Adds or changes the route for a prefix like `10.1.0.0/16`, or for one address. */

@@ -49,12 +49,17 @@ TRIE_IPV4_ROOT = 64
 TRIE_IPV6_ROOT = 262208
 TRIE_NODES = 524352
 
-# What a route table has looked up ahead: IPv4 addresses, and their values or all ones.
+# What a route table has looked up ahead: addresses, and what it found for each.
 AHEAD_CHANGES = 0
 AHEAD_NEXT = 4
 AHEAD_ADDRESSES = 64
 AHEAD_VALUES = 1088
-AHEAD_SIZE = 2112
+AHEAD_IPV6_CHANGES = 2112
+AHEAD_IPV6_NEXT = 2116
+AHEAD_IPV6_COUNT = 2120
+AHEAD_IPV6_NETWORKS = 2128
+AHEAD_IPV6_ENTRIES = 4176
+AHEAD_SIZE = 5200
 
 # A rule list's own words. Its rules are elsewhere, and only the core searches them.
 LIST_LEN = 4

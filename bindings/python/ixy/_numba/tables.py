@@ -16,6 +16,11 @@ from .numbers import Int, high_word, is_ipv6, low_word
 from .offsets import (
     AHEAD_ADDRESSES,
     AHEAD_CHANGES,
+    AHEAD_IPV6_CHANGES,
+    AHEAD_IPV6_COUNT,
+    AHEAD_IPV6_ENTRIES,
+    AHEAD_IPV6_NETWORKS,
+    AHEAD_IPV6_NEXT,
     AHEAD_NEXT,
     AHEAD_VALUES,
     TRIE_CHANGES,
@@ -78,9 +83,20 @@ def _below(words: int, entry: int, branch: int) -> Any:
 
 @inlined
 def _route_of_ipv6(routes: Any, high: int, low: int) -> Any:
-    words = _span(routes, 8)
+    answers, words = _span(routes, 0), _span(routes, 8)
     if _moved(words, 0):
         return _route_ipv6(routes, high, low)
+    index = _answer(answers, AHEAD_IPV6_NEXT)
+    if (
+        index < _answer(answers, AHEAD_IPV6_COUNT)
+        and _answer(answers, AHEAD_IPV6_NETWORKS + 8 * index) == high & 0xFFFF_FFFF
+        and _answer(answers, AHEAD_IPV6_NETWORKS + 8 * index + 4) == high >> 32 & 0xFFFF_FFFF
+        and _answer(answers, AHEAD_IPV6_CHANGES) == _moved(words, TRIE_CHANGES)
+    ):
+        _put_answer(answers, AHEAD_IPV6_NEXT, index + 1)
+        entry = _answer(answers, AHEAD_IPV6_ENTRIES + 4 * index)
+        if not entry >> 31:
+            return (entry >> 8) - 1
     entry = _entry(words, TRIE_IPV6_ROOT + 4 * (high >> 48 & 0xFFFF))
     if entry >> 31:
         entry = _below(words, entry, high >> 40 & 255)

@@ -96,14 +96,23 @@ offsets! {
         IPV6_ROOT = IPV4_ROOT + (1 << 16);
         NODES = IPV6_ROOT + (1 << 16);
     }
-    ahead, "What a route table has looked up ahead: IPv4 addresses, and their values or all ones." {
+    ahead, "What a route table has looked up ahead: addresses, and what it found for each." {
         /// The table's own word of this name at that time.
         CHANGES = 0;
         /// The index of the answer that is tried next, modulo the capacity of a batch.
         NEXT = 1;
         ADDRESSES = 16;
+        /// The value for each IPv4 address, or all ones.
         VALUES = ADDRESSES + crate::Batch::CAPACITY;
-        SIZE = VALUES + crate::Batch::CAPACITY;
+        /// IPv6 has its own of the first two words, and says how many answers it has.
+        IPV6_CHANGES = VALUES + crate::Batch::CAPACITY;
+        IPV6_NEXT = IPV6_CHANGES + 1;
+        IPV6_COUNT = IPV6_CHANGES + 2;
+        /// Two words for each address: its second 32 bits, and then its first.
+        IPV6_NETWORKS = IPV6_CHANGES + 4;
+        /// The trie's entry for each, which is a node if a longer route lies there.
+        IPV6_ENTRIES = IPV6_NETWORKS + 2 * crate::Batch::CAPACITY;
+        SIZE = IPV6_ENTRIES + crate::Batch::CAPACITY;
     }
     list, "A rule list's own words. Its rules are elsewhere, and only the core searches them." {
         LEN = 1;

@@ -45,12 +45,14 @@ impl RouteTable {
     #[inline(always)]
     pub fn get(&mut self, address: impl Into<IpAddr>) -> Option<u32> {
         let (words, address) = (self.shared.fresh(), address.into());
-        if let IpAddr::V4(address) = address
-            && let Some(answer) = self.answers.take(words, address.to_bits())
-        {
-            return answer;
+        let answer = match address {
+            IpAddr::V4(address) => self.answers.take(words, address.to_bits()),
+            IpAddr::V6(address) => self.answers.take_ipv6(words, address.to_bits()),
+        };
+        match answer {
+            Some(answer) => answer,
+            None => trie::find(words, address.into()),
         }
-        trie::find(words, address.into())
     }
 
     /// Looks up the destinations of `batch` together, so that they wait for memory together and not in
@@ -73,16 +75,16 @@ impl RouteTable {
             }
             let frames = batch.frames().filter(|frame| frame.get(12) == Some(&0x86));
             let others = frames.filter_map(|frame| frame.get(38..)?.first_chunk::<16>());
-            trie::prefetch_ipv6(words, others.map(|&bytes| bytes.into()));
+            self.answers.fill_ipv6(words, others.map(|&bytes| bytes.into()));
         }
         self.answers.fill(words, &addresses[..len]);
     }
 
-    /// Starts to load the routes to up to a batch of IPv6 addresses.
+    /// The same for up to a batch of IPv6 addresses.
     #[doc(hidden)]
     pub fn prefetch_ipv6(&mut self, addresses: impl Iterator<Item = Ipv6Addr>) {
         if is_large(self.shared.fresh()) {
-            trie::prefetch_ipv6(self.shared.last_used(), addresses);
+            self.answers.fill_ipv6(self.shared.last_used(), addresses);
         }
     }
 

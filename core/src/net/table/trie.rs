@@ -17,7 +17,7 @@
 //! A route that lies far from all others takes at most 1.2 kB, or 2.7 kB for IPv6.
 
 use std::hint::select_unpredictable;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::net::{IpAddr, Ipv4Addr};
 use std::ops::Range;
 use std::sync::atomic::Ordering::Acquire;
 
@@ -75,23 +75,22 @@ pub(super) fn find_each(words: &Words, addresses: &[u32], values: &mut [u32], de
     }
 }
 
-/// Starts to load the entries for the first 64 bits of up to a batch of IPv6 addresses. It goes a level
-/// at a time, so that no load waits for another address's.
-#[inline(never)]
-pub(super) fn prefetch_ipv6(words: &Words, addresses: impl Iterator<Item = Ipv6Addr>) {
-    // Each look-up that is under way is a slot, and its address's first 64 bits.
-    let (mut open, mut count, mut depth) = ([(0, 0); Batch::CAPACITY], 0, 16);
-    for address in addresses.take(Batch::CAPACITY) {
-        let bits = (address.to_bits() >> 64) as u64;
-        (open[count], count) = ((IPV6_ROOT + (bits >> 48) as usize, bits), count + 1);
+/// Gives the entries for the first 64 bits of up to a batch of IPv6 addresses. It goes a level at a
+/// time, so that no load waits for another address's.
+pub(super) fn entries_for_64_bits(words: &Words, networks: &[u64], entries: &mut [u32]) {
+    // Each look-up that is under way is the place of its address, and its next slot.
+    let (mut open, mut count, mut depth) = ([(0, 0); Batch::CAPACITY], networks.len(), 16);
+    for (place, &bits) in networks.iter().enumerate() {
+        open[place] = (place, IPV6_ROOT + (bits >> 48) as usize);
     }
-    while depth < 64 {
+    while count > 0 && depth <= 64 {
         for index in 0..std::mem::take(&mut count) {
-            let (slot, bits) = open[index];
-            let node = !words.as_slice()[slot].load(Acquire) as i32;
-            let below = node.max(0) as usize + (bits << depth >> (64 - stride(depth))) as usize;
+            let (place, slot) = open[index];
+            entries[place] = words.as_slice()[slot].load(Acquire);
+            let (node, rest) = (!entries[place] as i32, networks[place] << (depth % 64));
+            let below = node.max(0) as usize + (rest >> (64 - stride(depth))) as usize;
             words.prefetch(below);
-            open[count] = (below, bits);
+            open[count] = (place, below);
             count += usize::from(node >= 0);
         }
         depth += stride(depth);
@@ -172,12 +171,12 @@ fn node_at(words: &Words, slot: usize, depth: u8) -> usize {
 }
 
 #[inline(always)]
-fn node_of(entry: u32) -> Option<usize> {
+pub(super) fn node_of(entry: u32) -> Option<usize> {
     (entry >> 31 != 0).then_some(!entry as usize)
 }
 
 #[inline(always)]
-fn value_of(leaf: u32) -> Option<u32> {
+pub(super) fn value_of(leaf: u32) -> Option<u32> {
     (leaf >> 8).checked_sub(1)
 }
 

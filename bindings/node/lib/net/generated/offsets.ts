@@ -56,13 +56,18 @@ export const enum TrieWord {
   Nodes = 131088,
 }
 
-/** What a route table has looked up ahead: IPv4 addresses, and their values or all ones. */
+/** What a route table has looked up ahead: addresses, and what it found for each. */
 export const enum AheadWord {
   Changes = 0,
   Next = 1,
   Addresses = 16,
   Values = 272,
-  Size = 528,
+  Ipv6Changes = 528,
+  Ipv6Next = 529,
+  Ipv6Count = 530,
+  Ipv6Networks = 532,
+  Ipv6Entries = 1044,
+  Size = 1300,
 }
 
 /** A rule list's own words. Its rules are elsewhere, and only the core searches them. */
