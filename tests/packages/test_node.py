@@ -1,6 +1,7 @@
 """ixy-node as its users get it: installed outside the checkout, from a tarball or from git."""
 
 import os
+import re
 import shutil
 import subprocess
 import tarfile
@@ -113,7 +114,13 @@ def test_the_package_passes_its_own_tests_on_the_newest_node(tarball):
     run(programs_of(24) / "node", "--test", *sorted(ROOT.glob("bindings/node/tests/*.test.mjs")))
 
 
-def test_git_url_installs_and_builds_as_it_goes(tmp_path):
-    install(f"git+{ROOT.as_uri()}", tmp_path, **QUICK_BUILD)
+@pytest.mark.parametrize("npm", [11, 12])
+def test_readmes_command_installs_from_a_git_url_and_builds_as_it_goes(npm, tmp_path):
+    [options] = re.findall(r"`npm install (.*)git\+file:", (ROOT / "README.md").read_text())
+    tools = WORK / f"npm-{npm}"
+    run("npm", "install", "--prefix", tools, f"npm@{npm}")
+    path = f"{tools}/node_modules/.bin:{programs_of(24)}:{os.environ['PATH']}"
+    assert run("npm", "--version", PATH=path).startswith(f"{npm}.")
+    install(f"git+{ROOT.as_uri()}", tmp_path, *options.split(), PATH=path, **QUICK_BUILD)
     check_forwarder(tmp_path)
     check_router(tmp_path)
