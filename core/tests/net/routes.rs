@@ -191,7 +191,7 @@ fn prefetching_changes_no_answer_for_ipv6() {
     let frame = |n| Builder::new().with(ipv6::DST, address(n)).to_vec(&[]).unwrap();
     let mut ask = |table: &mut RouteTable, n: u16| {
         // These differ in each part of the address, and only the last shares its answer's place.
-        for flipped in [1 << 96, 1 << 95, 1 << 64, u128::from(n % 3 == 0)] {
+        for flipped in [1 << 96, 1 << 95, 1 << 64, u128::from(n.is_multiple_of(3))] {
             let near = Ipv6Addr::from_bits(address(n).to_bits() ^ flipped);
             assert_eq!(table.get(near), unaided.get(near), "{near}");
         }
