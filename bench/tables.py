@@ -134,4 +134,5 @@ def change_table(rows: Mapping[str, Row]) -> str:
         row, language = rows[f"million-routes-{speed}-memory"], SPEEDS[speed].split(",")[0]
         takes = f"{row.details['seconds']:.1f} s, {row.ours:.0f} MB"
         body.append([f"Starting the router in {language} on a million routes", takes])
+    body.append(["An ageing step, at the 99.9th percentile", f"{rows['ageing-step'].ours:.0f} µs"])
     return table(["What", "Takes"], body)

@@ -60,8 +60,8 @@ impl Connector {
     /// Sets the link up after a reset.
     pub(super) fn start(&mut self, medium: Medium) -> Result<()> {
         self.medium = medium;
-        // The NVM may have turned flow control and VLAN stripping on. With flow control off, its
-        // address, type, timer and thresholds (FCAL, FCAH, FCT, FCTTV, FCRTL, FCRTH) are idle.
+        // The NVM may have turned flow control and VLAN stripping on. With flow control off (CTRL),
+        // its address, type, timer and thresholds (FCAL, FCAH, FCT, FCTTV, FCRTL, FCRTH) are idle.
         self.regs.update(CTRL, CTRL::FORCE | CTRL::FLOW_CONTROL | CTRL::VME, CTRL::SLU);
         let started = match medium {
             Medium::Copper => Phy::reset(&self.regs, self.chip).and_then(|phy| phy.start()),
