@@ -23,6 +23,13 @@ pub fn xdp_refuses_an_interface_that_the_kernel_uses<K>() {
             "ip link add b0 type bridge; ip link set NEAR master b0; ip address add 10.4.0.1 dev b0",
             "the address 10.4.0.1",
         ),
+        // Routes then name only their nexthop object.
+        (
+            "echo 0 >/proc/sys/net/ipv4/nexthop_compat_mode
+            ip -6 nexthop add id 7 via fe80::1 dev NEAR; ip nexthop add id 8 group 7
+            ip route add 10.5.0.0/16 nhid 8",
+            "the nexthop object 7",
+        ),
     ];
     for (set_up, named) in uses {
         let [near, far] = veth("");
@@ -55,6 +62,8 @@ pub fn link_local_addresses_or_force_let_xdp_take_an_interface<K>() {
     veth("");
     sh("ip address add 169.254.1.1/16 dev near0; ip address add fe80::7/64 dev near0 nodad");
     sh("ip address add 10.0.0.1/24 dev far0");
+    sh("echo 0 >/proc/sys/net/ipv4/nexthop_compat_mode");
+    sh("ip nexthop add id 1 via 10.0.0.2 dev far0; ip route add default nhid 1");
     Port::open("xdp:near0").unwrap();
     assert_eq!(refusal("xdp:far0").kind(), ErrorKind::InUse);
     Port::open("xdp:far0,force=1").unwrap();

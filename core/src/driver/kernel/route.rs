@@ -26,7 +26,7 @@ pub(crate) struct Route {
     pub(crate) kind: u8,
     /// Whether it is only for some sources or types of service, or is a cached exception.
     pub(crate) is_special: bool,
-    pub(crate) has_nexthop_object: bool,
+    has_nexthop_object: bool,
     /// Sorted.
     pub(crate) paths: Vec<Path>,
 }
@@ -71,6 +71,11 @@ impl Route {
             has_nexthop_object: attributes.bytes(RTA_NH_ID).is_some(),
             paths,
         }
+    }
+
+    /// Whether only its nexthop object has its paths, as with `nexthop_compat_mode=0`.
+    pub(crate) fn hides_its_paths(&self) -> bool {
+        self.has_nexthop_object && self.kind == libc::RTN_UNICAST && self.paths.is_empty()
     }
 }
 

@@ -21,6 +21,9 @@ const TC_STATS_DROPS: usize = 12;
 // From <linux/net_namespace.h>.
 const NETNSA_NSID: u16 = 1;
 const NETNSA_FD: u16 = 3;
+// From <linux/nexthop.h>.
+const NHA_ID: u16 = 1;
+const NHA_OIF: u16 = 5;
 // From <linux/ip.h>.
 const IPV4_DEVCONF_ARP_ANNOUNCE: u16 = 18;
 const IPV4_DEVCONF_ARP_IGNORE: u16 = 19;
@@ -139,6 +142,17 @@ impl Rtnetlink {
     pub(crate) fn routes(&self, mut visit: impl FnMut(Route)) -> io::Result<()> {
         self.0.dump((libc::RTM_GETROUTE, &[0; Route::HEADER], &[]), |header, attributes| {
             visit(Route::of(header, attributes));
+        })
+    }
+
+    /// Shows `visit` the id and the interface of each nexthop object that has an interface.
+    pub(super) fn nexthop_objects(&self, mut visit: impl FnMut(u32, u32)) -> io::Result<()> {
+        // The header is an `nhmsg`.
+        self.0.dump((raw::RTM_GETNEXTHOP as u16, &[0; 8], &[]), |_, attributes| {
+            if let Some((id, interface)) = attributes.number(NHA_ID).zip(attributes.number(NHA_OIF))
+            {
+                visit(id, interface);
+            }
         })
     }
 

@@ -34,7 +34,9 @@ fn find_use(rtnetlink: &Rtnetlink, index: u32) -> io::Result<Option<String>> {
             found.get_or_insert_with(|| format!("the address {address}"));
         }
     })?;
+    let mut has_hidden_paths = false;
     rtnetlink.routes(|route| {
+        has_hidden_paths |= route.hides_its_paths();
         if route.paths.iter().any(|path| users.contains(&path.interface))
             && !route.prefix.is_some_and(|to| is_link_local(to.address()))
         {
@@ -45,6 +47,13 @@ fn find_use(rtnetlink: &Rtnetlink, index: u32) -> io::Result<Option<String>> {
             });
         }
     })?;
+    if has_hidden_paths {
+        rtnetlink.nexthop_objects(|id, index| {
+            if users.contains(&index) {
+                found.get_or_insert_with(|| format!("the nexthop object {id}"));
+            }
+        })?;
+    }
     Ok(found)
 }
 

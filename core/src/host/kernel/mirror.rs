@@ -150,7 +150,7 @@ impl Mirror {
         }
         let (mut new, mut object) = (BTreeMap::new(), None);
         self.rtnetlink.routes(|route| {
-            if hides_its_paths(&route) {
+            if route.hides_its_paths() {
                 object = route.prefix;
             }
             let Some((key, entry)) = entry(route, &self.local_interfaces) else { return };
@@ -192,7 +192,7 @@ impl Mirror {
     fn warn_of_object(&mut self, route: &Route) {
         route
             .prefix
-            .filter(|_| hides_its_paths(route))
+            .filter(|_| route.hides_its_paths())
             .inspect(|&it| self.warn_of_hidden_paths(it));
     }
 
@@ -216,10 +216,6 @@ impl Entry {
     fn has(&self, path: &Path) -> bool {
         self.paths.iter().any(|own| (own.interface, own.gateway) == (path.interface, path.gateway))
     }
-}
-
-fn hides_its_paths(route: &Route) -> bool {
-    route.has_nexthop_object && route.kind == libc::RTN_UNICAST && route.paths.is_empty()
 }
 
 /// `None` for a route that does not concern us.
