@@ -138,7 +138,8 @@ def test_code_of_the_pages_prints_what_its_comments_say(name, tmp_path):
 
 def test_guide_to_debugging_finds_the_wrong_rule():
     page = (ROOT / "docs/guides/debugging.md").read_text()
-    code = "".join(re.findall(r"```sh\n(.*?)```", page, re.S))
+    shell, *steps = re.findall(r"```sh\n(.*?)```", page, re.S)
+    code = "".join(steps)
     # The guide's pauses are for people. Its namespaces, files and processes end with this one.
     code = re.sub(
         r"^sleep 2", "until ixy top $firewall -c1 >/dev/null; do sleep 0.1; done", code, flags=re.M
@@ -146,6 +147,6 @@ def test_guide_to_debugging_finds_the_wrong_rule():
     code = code.replace(
         "sleep 0.5", "until grep -q ixy-watch /proc/$firewall/maps; do sleep 0.1; done"
     )
-    private = "mount -t tmpfs run /run; mount -t tmpfs tmp /mnt\n" + code.replace("/tmp/", "/mnt/")
-    output = isolated(["unshare", "-mpf", "--mount-proc", "bash", "-c", private], ROOT)
+    private = "mount -t tmpfs tmp /mnt\n" + code.replace("/tmp/", "/mnt/")
+    output = isolated(["unshare", "-pf", "--mount-proc", "bash", "-c", shell], ROOT, input=private)
     assert [line for line in re.findall(r"^# (.*)", code, re.M) if line not in output] == [], output
