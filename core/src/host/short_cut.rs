@@ -28,9 +28,24 @@ impl Shared {
         );
         let (neighbours, egresses) = (self.hops.neighbours(), &*self.interfaces.egresses);
         let (Some(packets), mut is_done) = (batch.heads_and_lengths(), true) else { return false };
-        for ((packet, verdict), &word) in packets.zip(verdicts).zip(&words[0]) {
+        for ((packet, verdict), &word) in packets.zip(&mut *verdicts).zip(&words[0]) {
             let next = neighbours(verdict.wrapping_sub(TO_HOP));
             match next.and_then(|next| rewrite(packet, word, next, egresses)) {
+                Some(port) => *verdict = port,
+                None => is_done &= !needs_host(*verdict),
+            }
+        }
+        is_done || self.forward_all_ipv6(batch, verdicts)
+    }
+
+    /// The same for IPv6, whose checks would take registers from IPv4's loop.
+    #[inline(never)]
+    fn forward_all_ipv6(&self, batch: &mut Batch, verdicts: &mut [u16]) -> bool {
+        let (neighbours, egresses) = (self.hops.neighbours(), &*self.interfaces.egresses);
+        let (Some(packets), mut is_done) = (batch.heads_and_lengths(), true) else { return false };
+        for (packet, verdict) in packets.zip(verdicts) {
+            let next = neighbours(verdict.wrapping_sub(TO_HOP));
+            match next.and_then(|next| rewrite_ipv6(packet, next, egresses)) {
                 Some(port) => *verdict = port,
                 None => is_done &= !needs_host(*verdict),
             }
@@ -120,14 +135,15 @@ fn rewrite<const HEAD: usize>(
 
 /// The same for TCP and UDP over IPv6, between global or unique local addresses.
 #[inline(always)]
-fn rewrite_ipv6(
-    (head, len): (&mut [u8; 54], u16),
+fn rewrite_ipv6<const HEAD: usize>(
+    (head, len): (&mut [u8; HEAD], u16),
     (interface, mac): (usize, u64),
     egresses: &[Egress],
 ) -> Option<u16> {
     let (egress, length) = (egresses.get(interface)?, u16::from_be_bytes([head[18], head[19]]));
     let is_routable = |first_byte: u8| matches!(first_byte, 0x20..=0x3f | 0xfc | 0xfd);
-    let is_plain = head[14] >> 4 == 6
+    let is_plain = head[12..14] == [0x86, 0xdd]
+        && head[14] >> 4 == 6
         && (1..=len - 54).contains(&length)
         && len <= egress.longest
         && (head[20] == 6) | (head[20] == 17)

@@ -368,6 +368,23 @@ fn router_behind_another_uses_all_its_paths_too() {
     }
 }
 
+#[test]
+fn short_cut_takes_ipv6_only_behind_its_ethertype() {
+    let mut rig = Rig::new();
+    rig.hear(1, [11, 0, 0, 2]);
+    let hop = rig.host.hop([11, 0, 0, 2], None).unwrap();
+    let [src, dst] = ["fd00::7", "2001:db8::1"].map(|ip| ip.parse::<Ipv6Addr>().unwrap());
+    let header = Builder::new().with(eth::DST, PEER).with(ipv6::SRC, src).with(ipv6::DST, dst);
+    let ipv6 = header.with(udp::DPORT, 9).to_vec(&[]).unwrap();
+    let mpls = [&ipv6[..12], &[0x88, 0x47], &ipv6[14..]].concat();
+    // The first packet marks the neighbour as in use, which a batch's short cut asks for.
+    assert_eq!(rig.host.0.forward_plain(&mut ipv6.clone(), hop - TO_HOP), Some(1));
+    let (mut batch, mut verdicts) = (Batch::new(), [hop; 2]);
+    batch.load(&[ipv6, mpls]).unwrap();
+    assert!(!rig.host.0.forward_all_plain(&mut batch, &mut verdicts));
+    assert_eq!(verdicts, [1, hop]);
+}
+
 proptest! {
     #[test]
     fn short_cut_does_what_the_whole_way_does(
@@ -414,7 +431,7 @@ proptest! {
             prop_assert!(in_bulk.frames().eq([&quick[..]; 9]));
         } else {
             prop_assert!(verdicts == [hop; 9] && in_bulk.frames().eq([&frame[..]; 9]));
-            prop_assert!(port.is_none() || last != 4 || is_ipv6 || frame.len() < 60);
+            prop_assert!(port.is_none() || last != 4 || frame.len() < 60);
         }
         match port {
             Some(port) => prop_assert_eq!((port, &quick[..]), (verdict, batch.frames().next().unwrap())),

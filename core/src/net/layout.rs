@@ -113,7 +113,11 @@ impl Layout {
     #[inline(always)]
     #[doc(hidden)]
     pub fn parse(frame: &[u8], wire_len: impl FnOnce() -> usize) -> Self {
-        match Self::of_plain(frame) {
+        let plain = match frame.get(12..14) {
+            Some([0x86, 0xdd]) => Self::of_plain_ipv6(frame),
+            _ => Self::of_plain(frame),
+        };
+        match plain {
             Some(layout) => layout,
             None => Self::any(&frame[..frame.len().min(u16::MAX.into())], wire_len),
         }
@@ -336,6 +340,22 @@ mod tests {
             frame[20..24].copy_from_slice(&[0x40, 0, 64, proto]);
             frame[38..40].copy_from_slice(&[0, lengths[1]]);
             prop_assert_eq!(Layout::parse(&frame, || 0), Layout::any(&frame, || 0));
+        }
+
+        #[test]
+        fn short_cut_for_ipv6_gives_what_the_whole_parser_does(
+            mut frame in prop::collection::vec(any::<u8>(), 60..130),
+            version in prop::sample::select(&[4u8, 6, 6, 6][..]),
+            proto in prop::sample::select(&[0u8, 6, 6, 17, 17, 44, 58][..]),
+            wire_len in prop::sample::select(&[0usize, 200][..]),
+        ) {
+            frame[12..15].copy_from_slice(&[0x86, 0xdd, version << 4]);
+            frame[20] = proto;
+            for (length, udp_length) in (0..80).flat_map(|it| (0..80).map(move |udp| (it, udp))) {
+                frame[18..20].copy_from_slice(&[0, length]);
+                frame[58..60].copy_from_slice(&[0, udp_length]);
+                assert_eq!(Layout::parse(&frame, || wire_len), Layout::any(&frame, || wire_len));
+            }
         }
     }
 }

@@ -9,7 +9,7 @@
 
 use std::hint::select_unpredictable;
 
-use super::Layer::{Eth, Ipv4, Tcp, Udp};
+use super::Layer::{Eth, Ipv4, Ipv6, Tcp, Udp};
 use super::Layout;
 use crate::Batch;
 use crate::memory::Head;
@@ -51,6 +51,33 @@ impl Layout {
         let len = frame.len().try_into().ok()?;
         let summary = summary(&Head::new::<{ Self::SHORTEST_PLAIN }>(frame.first_chunk()?, len));
         (summary != 0).then(|| Self::of_summary(summary))
+    }
+
+    /// The same for a frame with IPv6's EtherType and no extension headers. It has no summary.
+    #[inline(always)]
+    pub(super) fn of_plain_ipv6(frame: &[u8]) -> Option<Self> {
+        let head = frame.first_chunk::<62>().filter(|head| head[14] >> 4 == 6)?;
+        let half = |at: usize| u32::from(u16::from_be_bytes([head[at], head[at + 1]]));
+        let (proto, length, is_tcp) = (head[20], half(18), head[20] == 6);
+        let tcp_size = u32::from(frame.get(66).unwrap_or(&0) >> 4 << 2);
+        let (layer, size, least, claimed, end) = select_unpredictable(
+            is_tcp,
+            (Tcp.bit(), tcp_size, 20, tcp_size, length),
+            (Udp.bit(), 8, 8, half(58), half(58)),
+        );
+        let is_plain = (is_tcp | (proto == 17))
+            & (least <= claimed)
+            & (claimed <= length)
+            & (54 + length as usize <= frame.len().min(u16::MAX.into()));
+        is_plain.then(|| Self {
+            layers: Eth.bit() | Ipv6.bit() | layer,
+            network: 14,
+            transport: 54,
+            payload: 54 + size as u16,
+            end: 54 + end as u16,
+            proto,
+            ..Self::default()
+        })
     }
 }
 

@@ -65,7 +65,10 @@ impl RouteAnswers {
             (networks[count], count) = ((address.to_bits() >> 64) as u64, count + 1);
         }
         let (all, changes) = (self.all(), words.as_slice()[offsets::trie::CHANGES].load(Acquire));
-        trie::entries_for_64_bits(words, &networks[..count], &mut entries);
+        vectorised(
+            #[inline(always)]
+            || trie::entries_for_64_bits(words, &networks[..count], &mut entries[..count]),
+        );
         for index in 0..count {
             all[IPV6_NETWORKS + 2 * index].store(networks[index] as u32, Relaxed);
             all[IPV6_NETWORKS + 2 * index + 1].store((networks[index] >> 32) as u32, Relaxed);

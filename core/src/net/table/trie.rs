@@ -66,7 +66,7 @@ fn entries_for_24_bits(words: &Words, addresses: &[u32], entries: &mut [u32]) {
 #[inline(always)]
 pub(super) fn find_each(words: &Words, addresses: &[u32], values: &mut [u32], default: u32) {
     entries_for_24_bits(words, addresses, values);
-    if node_of(values.iter().fold(0, |any, entry| any | entry)).is_none() {
+    if !has_node(values) {
         return values.iter_mut().for_each(|entry| *entry = value_of(*entry).unwrap_or(default));
     }
     for (entry, &address) in values.iter_mut().zip(addresses) {
@@ -75,26 +75,33 @@ pub(super) fn find_each(words: &Words, addresses: &[u32], values: &mut [u32], de
     }
 }
 
-/// Gives the entries for the first 64 bits of up to a batch of IPv6 addresses. It goes a level at a
-/// time, so that no load waits for another address's.
+/// Gives the entries for the first 64 bits of up to a batch of IPv6 addresses, a level at a time.
+/// A look-up that has found its leaf reads the root meanwhile, which costs less than sorting it out.
+#[inline(always)]
 pub(super) fn entries_for_64_bits(words: &Words, networks: &[u64], entries: &mut [u32]) {
-    // Each look-up that is under way is the place of its address, and its next slot.
-    let (mut open, mut count, mut depth) = ([(0, 0); Batch::CAPACITY], networks.len(), 16);
-    for (place, &bits) in networks.iter().enumerate() {
-        open[place] = (place, IPV6_ROOT + (bits >> 48) as usize);
+    let (all, mut below, mut depth) = (words.as_slice(), [0; Batch::CAPACITY], 16);
+    let below = &mut below[..entries.len()];
+    for (entry, &bits) in entries.iter_mut().zip(networks) {
+        *entry = all[IPV6_ROOT + (bits >> 48) as usize].load(Acquire);
     }
-    while count > 0 && depth <= 64 {
-        for index in 0..std::mem::take(&mut count) {
-            let (place, slot) = open[index];
-            entries[place] = words.as_slice()[slot].load(Acquire);
-            let (node, rest) = (!entries[place] as i32, networks[place] << (depth % 64));
-            let below = node.max(0) as usize + (rest >> (64 - stride(depth))) as usize;
-            words.prefetch(below);
-            open[count] = (place, below);
-            count += usize::from(node >= 0);
+    while depth < 64 && has_node(entries) {
+        for ((slot, &entry), &bits) in below.iter_mut().zip(&*entries).zip(networks) {
+            let next = (!entry).wrapping_add((bits << depth >> (64 - stride(depth))) as u32);
+            *slot = select_unpredictable(entry >> 31 != 0, next, IPV6_ROOT as u32);
+        }
+        // The CPU keeps more prefetches under way than loads.
+        below.iter().for_each(|&slot| words.prefetch(slot as usize));
+        below.iter_mut().for_each(|slot| *slot = all[*slot as usize].load(Acquire));
+        for (entry, &next) in entries.iter_mut().zip(&*below) {
+            *entry = select_unpredictable(*entry >> 31 != 0, next, *entry);
         }
         depth += stride(depth);
     }
+}
+
+#[inline(always)]
+fn has_node(entries: &[u32]) -> bool {
+    node_of(entries.iter().fold(0, |any, entry| any | entry)).is_some()
 }
 
 /// A trie of `routes`, which are sorted. If its nodes take `n` words, it has `spare(n)` for more.
