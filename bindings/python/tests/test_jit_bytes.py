@@ -3,6 +3,7 @@
 import time
 from ipaddress import IPv6Address
 
+import numpy
 import pytest
 from speeds import SOUND, made_up
 
@@ -52,6 +53,23 @@ def test_slices_are_compared_and_copied():
         return found
 
     same_at_both_speeds(change, made_up(), b"he")
+
+
+def test_any_part_of_a_slice_may_be_none():
+    def cut(packet, port, numbers):
+        data = packet.data
+        start = None if data[0] & 1 else 2
+        stop = None if data[0] & 2 else -3
+        step = None if data[0] & 4 else -1 if data[0] & 8 else 2
+        data[1], data[2] = len(data[start:stop]), len(data[:stop])
+        data[3] = len(numbers[start:stop:step])
+        data[4] = numbers[start::step][0] + 10 * numbers[:stop:step][-1]
+        data[5], data[6] = len(data[start:9:None]), len(data[slice(*(port, 7))])
+        data[7] = len(data[slice(stop)])
+        return port
+
+    frames = [bytes([choice]) * 60 for choice in range(16)]
+    same_at_both_speeds(cut, frames, numpy.arange(10))
 
 
 def test_payload_is_changed_in_place_or_replaced():

@@ -1,6 +1,7 @@
 """Where a user's values pass to and from code that knows only the machine's numbers."""
 
 import operator
+import sys
 from typing import Any
 
 import numpy
@@ -71,6 +72,34 @@ def index(kind: Any, target: Any = None) -> Plan:
     if is_number(kind):
         require_integer(kind, "an index")
     return narrowed(kind)
+
+
+def sliced(first: Any, *more: Any) -> Plan:
+    """`slice(...)`, of which each part may be `None` on one path and an integer on another."""
+    kinds = first, *more
+    for kind in kinds:
+        if kind != types.none:
+            require_integer(kind, "a part of a slice")
+    has_step = len(kinds) > 2 and kinds[2] != types.none
+    plan = numbas(slice, *[types.intp] * (3 if has_step else 2))
+
+    def emit(code: Emitter, *values: Any) -> Any:
+        def part(place: int, default: Any) -> Any:
+            if place >= len(kinds) or kinds[place] == types.none:
+                return default
+            value, kind = values[place], kinds[place]
+            is_none = numbas(operator.is_, kind, types.none).emit(code, value, None)
+            return code.either(is_none, lambda: default, lambda: code.cast(value, kind, types.intp))
+
+        step = part(2, WORD(1))
+        is_backwards = code.builder.icmp_signed("<", step, WORD(0))
+        start = code.builder.select(is_backwards, WORD(sys.maxsize), WORD(0))
+        stop = code.builder.select(is_backwards, WORD(~sys.maxsize), WORD(sys.maxsize))
+        # A part that stands alone is the stop.
+        bounds = (part(0, start), part(1, stop)) if more else (start, part(0, stop))
+        return plan.emit(code, *bounds, step) if has_step else plan.emit(code, *bounds)
+
+    return Plan(plan.result, emit)
 
 
 def uniform(kind: Any) -> Plan:

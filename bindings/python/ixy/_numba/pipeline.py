@@ -25,7 +25,7 @@ from .constants import constant
 from .functions import shared
 from .guards import Guards
 from .machine import OPTIONS, WORD, call_core
-from .numbers import is_integer
+from .numbers import is_integer, require_integer
 from .plans import Emitter, Operation, Refusal, bare
 from .rewrite import Rewriter
 
@@ -164,10 +164,19 @@ class _Lower(lowering.Lower):
     def lower_call(self, wanted: Any, call: Any) -> Any:
         operation = self.typeof(call.func.name)
         if not isinstance(operation, Operation):
+            self._refuse_cut_floats(call)
             return super().lower_call(wanted, call)
         plan = operation.plan(*(self.typeof(operand.name) for operand in call.args))
         value = plan.emit(self._code, *(self.loadvar(operand.name) for operand in call.args))
         return shared(self._code, value, plan.result, wanted)
+
+    def _refuse_cut_floats(self, call: Any) -> None:
+        """Numba would pass a float as an integer where a function, such as `range`, takes that."""
+        given = [self.typeof(operand.name) for operand in call.args]
+        given += self.typeof(call.vararg.name) if call.vararg else ()
+        for kind, taken in zip(given, self.fndesc.calltypes[call].args, strict=False):
+            if isinstance(bare(kind), types.Float) and isinstance(taken, types.Integer):
+                require_integer(kind, "this argument")
 
     def lower_inst(self, step: Any) -> None:
         self._pipeline.line = step.loc.line

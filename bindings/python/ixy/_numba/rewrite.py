@@ -208,6 +208,8 @@ class Rewriter:
                 loop = self._global(self._compile(LOOPS[function]))
                 return ir.Expr.call(loop, call.args, call.kws, self._loc, vararg=call.vararg)
             return self._planned(function.__name__, plan, call, call.args)
+        if function is slice and not call.vararg:
+            return self._planned("slice", boundary.sliced, call, call.args)
         if method in METHODS:
             return self._planned(method, METHODS[method], call, [callee.value, *call.args])
 
@@ -222,7 +224,7 @@ class Rewriter:
         keywords = [(key, passed(key, value)) for key, value in call.kws]
         rest = call.vararg and self._apply(boundary.argument, call.vararg, call.func)
         result = ir.Expr.call(call.func, operands, keywords, self._loc, vararg=rest)
-        return result if function is slice else self._adopt(result, call.func)
+        return self._adopt(result, call.func)
 
     def _planned(self, name: str, plan: Callable[..., Plan], call: Any, operands: Any) -> Any:
         try:
