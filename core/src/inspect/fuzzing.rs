@@ -23,7 +23,8 @@ impl Inspected {
     }
 
     /// Reports `events` to each reader whose filter they match. Says how many readers there are.
-    pub fn report(&mut self, events: &[Event<'_>]) -> usize {
+    /// With `is_crowded`, other workers fill a new ring just after this one has seen room in it.
+    pub fn report(&mut self, events: &[Event<'_>], is_crowded: bool) -> usize {
         let mut reporters = loop {
             match self.0.reporters() {
                 Some(reporters) => break reporters,
@@ -32,6 +33,9 @@ impl Inspected {
         };
         for reporter in &mut reporters {
             reporter.check_room();
+            if is_crowded {
+                reporter.ring().fill();
+            }
             for event in events {
                 if reporter.matches(event.frame) {
                     reporter.report(event);

@@ -95,6 +95,12 @@ impl Ring {
         Some(())
     }
 
+    /// Takes all room of a new ring, as other writers might.
+    #[cfg(fuzzing)]
+    pub(super) fn fill(&self) {
+        self.head.store(WORDS as u64, Relaxed);
+    }
+
     pub(super) fn count_missed(&self, events: u64) {
         self.words().inspect(|words| _ = words[MISSED].fetch_add(events, Relaxed));
     }

@@ -101,6 +101,11 @@ impl Reporter {
         self.is_full = self.watch.ring.room() < 4 * CHUNK;
     }
 
+    #[cfg(fuzzing)]
+    pub(super) fn ring(&self) -> &Ring {
+        &self.watch.ring
+    }
+
     /// How many bytes of a packet it needs.
     pub(crate) fn snap(&self) -> usize {
         if self.is_full { 0 } else { self.watch.snap }

@@ -2,8 +2,8 @@
 //!
 //! Without the secret it gets no byte. With it, it gets one line, and a watch exactly if its
 //! request and file are sound. It then gets the events that match, cut to its snap length. Whatever
-//! it makes of the ring's tail, each is delivered or counted as missed, and the watch ends with its
-//! connection. Reading a damaged ring ends too.
+//! it makes of the ring's tail, each is delivered, or counted as missed if the ring is full. The
+//! watch ends with its connection. Reading a damaged ring ends too.
 #![no_main]
 
 mod script;
@@ -112,7 +112,7 @@ impl Rig {
             connection.shutdown(Shutdown::Both)
         };
         let start = Instant::now();
-        while self.program.report(&[]) > 0 {
+        while self.program.report(&[], false) > 0 {
             assert!(start.elapsed().as_secs() < 30, "the watch has outlived its connection");
             std::thread::yield_now();
         }
@@ -123,6 +123,7 @@ impl Rig {
         let ring = &self.files[0];
         ring.write_all_at(&[0; USED], 0).unwrap();
         self.reader.rewind();
+        let is_crowded = script.one_in(8);
         for _ in 0..4 {
             let mut frame =
                 || Frame { data: script.bytes(), wire_len: script.number(), timestamp: 7 };
@@ -135,7 +136,7 @@ impl Rig {
                 changed: frame(),
                 fate,
             });
-            let lies = script.one_in(4);
+            let lies = !is_crowded && script.one_in(4);
             if lies {
                 ring.write_all_at(
                     &(u64::from(script.number()) << script.below(64)).to_ne_bytes(),
@@ -144,7 +145,7 @@ impl Rig {
                 .unwrap();
             }
             let missed = self.reader.missed();
-            self.program.report(&events);
+            self.program.report(&events, is_crowded);
             if script.one_in(4) {
                 return self.read_damaged(script);
             }
@@ -164,9 +165,8 @@ impl Rig {
                 seen += 1;
             });
             let missed = self.reader.missed() - missed;
-            assert!(
-                read.is_some() && (missed == 0 || seen == 0) && expected.count() as u64 <= missed
-            );
+            assert!(read.is_some() && (if is_crowded { seen } else { missed }) == 0);
+            assert_eq!(expected.count() as u64, missed);
         }
     }
 
