@@ -28,14 +28,18 @@ impl Shared {
         );
         let (neighbours, egresses) = (self.hops.neighbours(), &*self.interfaces.egresses);
         let (Some(packets), mut is_done) = (batch.heads_and_lengths(), true) else { return false };
+        // A second pass can help only a packet that is left although its neighbour is known.
+        let mut may_have_ipv6 = false;
         for ((packet, verdict), &word) in packets.zip(&mut *verdicts).zip(&words[0]) {
             let next = neighbours(verdict.wrapping_sub(TO_HOP));
-            match next.and_then(|next| rewrite(packet, word, next, egresses)) {
-                Some(port) => *verdict = port,
+            let known = next.filter(|&(interface, _)| interface < egresses.len());
+            match known.map(|next| rewrite(packet, word, next, egresses)) {
+                Some(Some(port)) => *verdict = port,
+                Some(None) => may_have_ipv6 = true,
                 None => is_done &= !needs_host(*verdict),
             }
         }
-        is_done || self.forward_all_ipv6(batch, verdicts)
+        if may_have_ipv6 { self.forward_all_ipv6(batch, verdicts) } else { is_done }
     }
 
     /// The same for IPv6, whose checks would take registers from IPv4's loop.
