@@ -1,6 +1,5 @@
 """Where a user's values pass to and from code that knows only the machine's numbers."""
 
-import operator
 import sys
 from typing import Any
 
@@ -11,7 +10,7 @@ from numba.core import cgutils
 from .._errors import Error
 from .._ixy import FlowKey
 from .arithmetic import check_finite, check_range, is_numpys, range_of
-from .comparisons import truth
+from .comparisons import is_none, truth
 from .constants import address_in, is_text
 from .functions import FUNCTIONS
 from .keyed import KEYED
@@ -88,8 +87,8 @@ def sliced(first: Any, *more: Any) -> Plan:
             if place >= len(kinds) or kinds[place] == types.none:
                 return default
             value, kind = values[place], kinds[place]
-            is_none = numbas(operator.is_, kind, types.none).emit(code, value, None)
-            return code.either(is_none, lambda: default, lambda: code.cast(value, kind, types.intp))
+            absent = is_none(code, value, kind)
+            return code.either(absent, lambda: default, lambda: code.cast(value, kind, types.intp))
 
         step = part(2, WORD(1))
         is_backwards = code.builder.icmp_signed("<", step, WORD(0))
@@ -285,8 +284,7 @@ def verdict(kind: Any) -> Plan:
 
     def emit(code: Emitter, value: Any) -> Any:
         builder = code.builder
-        is_none = numbas(operator.is_, kind, types.none).emit(code, value, None)
-        code.raise_if(is_none, TypeError, "None is no verdict" + _NO_VERDICT)
+        code.raise_if(is_none(code, value, kind), TypeError, "None is no verdict" + _NO_VERDICT)
         if isinstance(kind, types.NoneType):
             return WORD(0)
         number = code.cast(value, kind, types.int64)

@@ -36,7 +36,7 @@ COMPARISONS = {
 }
 
 
-def _is_none(code: Emitter, value: Any, kind: Any) -> Any:
+def is_none(code: Emitter, value: Any, kind: Any) -> Any:
     if isinstance(kind, types.Optional):
         valid = code.context.make_helper(code.builder, kind, value).valid
         return code.builder.icmp_unsigned("==", valid, valid.type(0))
@@ -61,8 +61,8 @@ def truth(kind: Any) -> Plan:
             return BIT(0)
         if kind is inner:
             return of_value(code, value)
-        is_none = _is_none(code, value, kind)
-        return code.either(is_none, lambda: BIT(0), lambda: of_value(code, value))
+        absent = is_none(code, value, kind)
+        return code.either(absent, lambda: BIT(0), lambda: of_value(code, value))
 
     return Plan(types.boolean, emit)
 
@@ -118,7 +118,7 @@ def _with_none(left: Any, right: Any) -> Any:
     inner = _test("==", bare(left), bare(right)) if has_values else lambda *_: BIT(0)
 
     def emit(code: Emitter, a: Any, b: Any) -> Any:
-        nones = _is_none(code, a, left), _is_none(code, b, right)
+        nones = is_none(code, a, left), is_none(code, b, right)
         return code.either(
             code.builder.or_(*nones),
             lambda: code.builder.and_(*nones),
