@@ -77,6 +77,9 @@ SIMULATED = {
 }
 
 NOT_ITS_BUFFER = r"queue 0, the device used buffer \d+, which was not its to use"
+# A hundred frames before the fault, and at least as many after it. Ctrl-C may drop a batch that
+# waits for room, but nothing else is dropped.
+WENT_ON = r"\[vhost-user\S+ total: received [2-7]\d\d packets .* dropped (0|(\d+),.* tx_full \2)\b"
 VIRTIO = {
     "rx-id": Expected(1, [f"receive {NOT_ITS_BUFFER}"]),
     "rx-twice": Expected(1, [f"receive {NOT_ITS_BUFFER}"]),
@@ -89,8 +92,8 @@ VIRTIO = {
     "link-down": Expected(1, ["link has been down for 10s"], 10),
     "vanish": Expected(1, ["back end has gone"]),
     # These leave the forwarder running, until the test interrupts it.
-    "link-flap": Expected(0, [r"\[vhost-user\S+ total: received [12]\d\d packets"]),
-    "error-bits": Expected(0, [r"\[vhost-user\S+ total: received [12]\d\d packets"]),
+    "link-flap": Expected(0, [WENT_ON]),
+    "error-bits": Expected(0, [WENT_ON]),
     "reset-hangs": Expected(1, [WITHHELD, "did not answer GetVringBase"], 5),
 }
 SURVIVED = "link-flap", "error-bits", "reset-hangs"
@@ -136,7 +139,7 @@ def on_virtio(language, back_end, fault, directory):
         address = device.stdout.readline().strip()
         with running(*FORWARDERS[language], "sim:gen=64,step=1", address) as forwarder:
             if fault in SURVIVED:
-                assert device.stdout.readline() == "struck\n"
+                assert device.stdout.readline() == "survived\n"
                 forwarder.send_signal(signal.SIGINT)
             return outcome_of(forwarder, start)
 
