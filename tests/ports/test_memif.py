@@ -60,6 +60,15 @@ def test_link_follows_a_peer_that_is_killed_and_comes_back(path, listens):
     assert path.exists() != listens
 
 
+def test_client_offers_buffers_before_the_servers_link_is_up_and_again_after(path):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
+        listener.bind(str(path)), listener.listen(), listener.settimeout(PATIENCE)
+        with ixy.open(f"memif:{path}") as client, Server(listener.accept()[0]) as peer:
+            ring = peer.shake_hands()
+            client.wait_for_link(PATIENCE)
+            assert (peer.offered_at_connect, peer.index(ring + HEAD)) == (SLOTS, SLOTS)
+
+
 def test_frames_of_a_peer_that_came_and_went_unseen_are_received(server, path):
     with ixy.open(f"memif:{path}") as client:
         client.wait_for_link(PATIENCE)

@@ -107,5 +107,8 @@ class Server(Peer):
             elif message[0] == ADD_RING and message[1][0] == 0:
                 ring = struct.unpack_from("=I", message[1], 6)[0]
             self.send(ACK)
+        self.offered_at_connect = self.index(ring + HEAD)
+        # As DPDK's server does.
+        self.set_index(ring + HEAD, 0)
         self.send(CONNECTED)
         return ring

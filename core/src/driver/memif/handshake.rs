@@ -64,9 +64,12 @@ pub(super) fn as_client(channel: &Channel, terms: Terms) -> Result<Session, End>
         let index = (index % terms.queues) as u16;
         tell(Message::AddRing { index, place }, Some(ring.interrupt.as_fd()))?;
     }
+    let session = session(tx.split_off(terms.queues), tx, &hello.name);
     channel.send(&Message::Connect, None)?;
     let (Message::Connected, _) = channel.receive()? else { return Err(OUT_OF_TURN) };
-    Ok(session(tx.split_off(terms.queues), tx, &hello.name))
+    // DPDK's server has just cleared the indices.
+    session.rx.iter().for_each(|ring| ring.free_up_to(0));
+    Ok(session)
 }
 
 /// Makes a region in which each ring is followed by its buffers. Gives its file and its size.
@@ -174,7 +177,7 @@ fn map(file: &OwnedFd, size: u64) -> Result<Mapping, End> {
     Mapping::on_demand(file, size as usize).map_err(|_| End::Violation("a region cannot be mapped"))
 }
 
-/// Only now are buffers offered, since DPDK's server clears the indices during the handshake.
+/// Offers the buffers. This comes before the peer's link is up, since it may then send at once.
 fn session(rx: Vec<Ring>, tx: Vec<Ring>, peer: &str) -> Session {
     for ring in &rx {
         ring.want_interrupts(false);
