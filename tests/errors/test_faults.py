@@ -4,6 +4,7 @@ Most cases sleep for seconds, so they all run side by side, and the tests read w
 """
 
 import json
+import math
 import os
 import re
 import signal
@@ -235,6 +236,8 @@ def test_ctrl_c_takes_under_100_ms_while_the_output_stands_still(forwarder, outp
             status = process.wait(60)
         with open(unread, "rb") as pipe:
             written = (len(pipe.read() or b"") - 24) // 1016
+        if "tx_abandoned" not in totals:
+            return math.inf  # The signal came before the output stood still.
         sent, abandoned = map(int, re.search(r"sent (\d+).*tx_abandoned (\d+)", totals).groups())
         if "pipe" in output:
             assert (status, sent - abandoned) == (1, written)

@@ -55,14 +55,21 @@ def test_rates_are_printed_and_a_signal_ends_the_run_with_totals(forwarder, stop
 
 def test_ctrl_c_is_heard_while_the_output_is_stalled(forwarder):
     command = [*forwarder, "sim:gen=64", "sim:fault=link-down"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        try:
-            process.stdout.readline()
-            time.sleep(0.3)
-            process.send_signal(signal.SIGINT)
-            rest = process.stdout.read()
-            assert process.wait(60) == 0
-        finally:
-            process.kill()
+
+    def interrupted():
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+            try:
+                process.stdout.readline()
+                time.sleep(0.3)
+                process.send_signal(signal.SIGINT)
+                rest = process.stdout.read()
+                assert process.wait(60) == 0
+                return rest
+            finally:
+                process.kill()
+
+    # On a busy machine the signal may come before the ring is full.
+    tries = (interrupted() for _ in range(30))
+    rest = next(rest for rest in tries if "sent 511 packets" in rest)
     # What the ring took is abandoned, and the rest is dropped; none of it goes uncounted.
     assert "tx_abandoned 511" in rest

@@ -64,5 +64,5 @@ def test_group_may_use_the_socket(tmp_path):
     # Only root can give a file to a group that it is not in.
     group = 4242 if os.geteuid() == 0 else os.getegid()
     with listening(tmp_path / "socket", f",group={group}"):
-        file = (tmp_path / "socket").stat()
-        assert (file.st_gid, file.st_mode & 0o777) == (group, 0o660)
+        eventually(lambda: (tmp_path / "socket").stat().st_mode & 0o777 == 0o660)
+        assert (tmp_path / "socket").stat().st_gid == group
