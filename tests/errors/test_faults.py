@@ -237,7 +237,10 @@ def test_ctrl_c_takes_under_100_ms_while_the_output_stands_still(forwarder, outp
         with open(unread, "rb") as pipe:
             written = (len(pipe.read() or b"") - 24) // 1016
         if "tx_abandoned" not in totals:
-            return math.inf  # The signal came before the output stood still.
+            # The signal came before the output stood still, so all that was sent has left.
+            sent = int(re.search(r"sent (\d+)", totals)[1])
+            assert status == 0 and (sent == written if "pipe" in output else sent <= 1000), totals
+            return math.inf
         sent, abandoned = map(int, re.search(r"sent (\d+).*tx_abandoned (\d+)", totals).groups())
         if "pipe" in output:
             assert (status, sent - abandoned) == (1, written)
