@@ -26,6 +26,13 @@ def server(path):
         yield port
 
 
+@pytest.fixture
+def listener(path):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
+        listener.bind(str(path)), listener.listen(), listener.settimeout(PATIENCE)
+        yield listener
+
+
 def receive(port, count=1):
     frames, batch = [], ixy.Batch()
     while len(frames) < count:
@@ -60,13 +67,11 @@ def test_link_follows_a_peer_that_is_killed_and_comes_back(path, listens):
     assert path.exists() != listens
 
 
-def test_client_offers_buffers_before_the_servers_link_is_up_and_again_after(path):
-    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
-        listener.bind(str(path)), listener.listen(), listener.settimeout(PATIENCE)
-        with ixy.open(f"memif:{path}") as client, Server(listener.accept()[0]) as peer:
-            ring = peer.shake_hands()
-            client.wait_for_link(PATIENCE)
-            assert (peer.offered_at_connect, peer.index(ring + HEAD)) == (SLOTS, SLOTS)
+def test_client_offers_buffers_before_the_servers_link_is_up_and_again_after(listener, path):
+    with ixy.open(f"memif:{path}") as client, Server(listener.accept()[0]) as peer:
+        ring = peer.shake_hands()
+        client.wait_for_link(PATIENCE)
+        assert (peer.offered_at_connect, peer.index(ring + HEAD)) == (SLOTS, SLOTS)
 
 
 def test_frames_of_a_peer_that_came_and_went_unseen_are_received(server, path):
@@ -101,12 +106,8 @@ def test_short_and_chained_frames_arrive_and_empty_and_overlong_ones_are_counted
     assert (server.stats().rx_invalid, server.stats().rx_oversize) == (1, 1)
 
 
-def test_next_peer_sees_nothing_of_what_was_sent_before(path):
-    with (
-        socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener,
-        ixy.open(f"memif:{path}") as client,
-    ):
-        listener.bind(str(path)), listener.listen(), listener.settimeout(PATIENCE)
+def test_next_peer_sees_nothing_of_what_was_sent_before(listener, path):
+    with ixy.open(f"memif:{path}") as client:
         secrets = [os.urandom(100) for _ in range(2)]
         for secret in secrets:
             with Server(listener.accept()[0]) as peer:
@@ -180,16 +181,14 @@ def test_clients_lie_about_an_empty_buffer_is_an_error(server, path, lie, said):
 
 
 @pytest.mark.parametrize(("lie", "said"), [LIES[0], *LIES[2:]])
-def test_servers_lie_is_an_error(path, lie, said):
-    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
-        listener.bind(str(path)), listener.listen(), listener.settimeout(PATIENCE)
-        with ixy.open(f"memif:{path}") as client, Server(listener.accept()[0]) as peer:
-            ring = peer.shake_hands()
-            client.wait_for_link(PATIENCE)
-            peer.describe(ring, 0, **lie)
-            peer.set_index(ring + TAIL, 1 if lie else SLOTS + 1)
-            with pytest.raises(ixy.DeviceError, match=said):
-                receive(client)
+def test_servers_lie_is_an_error(listener, path, lie, said):
+    with ixy.open(f"memif:{path}") as client, Server(listener.accept()[0]) as peer:
+        ring = peer.shake_hands()
+        client.wait_for_link(PATIENCE)
+        peer.describe(ring, 0, **lie)
+        peer.set_index(ring + TAIL, 1 if lie else SLOTS + 1)
+        with pytest.raises(ixy.DeviceError, match=said):
+            receive(client)
 
 
 def test_interrupt_that_blocks_does_not_hold_the_sender(server, path):
